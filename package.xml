@@ -1,0 +1,33 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>pidnet_ros</name>
+  <version>0.1.0</version>
+  <description>Real-time semantic segmentation for ROS 2: class labels and a boundary mask from PIDNet.</description>
+  <maintainer email="maintainers@pidnet-ros.example">The pidnet_ros maintainers</maintainer>
+  <license file="LICENSE">Apache-2.0</license>
+  <!-- The default model's weights only: see pidnet_ros/weights/README.md. -->
+  <license>CC-BY-NC-4.0</license>
+
+  <!-- torch, numba and safetensors come from pip: see docs/install.md. -->
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
+  <exec_depend>python3-tqdm</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+  <exec_depend>vision_msgs</exec_depend>
+
+  <test_depend>lifecycle_msgs</test_depend>
+  <test_depend>python3-pytest</test_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

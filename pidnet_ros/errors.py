@@ -1,0 +1,17 @@
+"""Errors that a user can fix. Each message names the cause, so commands print it as it is."""
+
+
+class PidnetError(Exception):
+    """Base of every error that this package raises on purpose."""
+
+
+class InputError(PidnetError, ValueError):
+    """An image, a data set, a path or a setting cannot be used."""
+
+
+class ModelError(PidnetError, ValueError):
+    """A model file cannot be used."""
+
+
+class BackendError(PidnetError, RuntimeError):
+    """A backend cannot run, or gives wrong results."""

@@ -1,0 +1,53 @@
+from glob import glob
+
+from setuptools import find_packages, setup
+
+SHARE = "share/pidnet_ros"
+OPENVINO = ["openvino>=2024.4", "onnx>=1.14"]
+TRAIN = ["huggingface_hub", "tensorboard"]
+
+setup(
+    name="pidnet_ros",
+    version="0.1.0",
+    description="Real-time semantic segmentation for ROS 2 with PIDNet",
+    license="Apache-2.0",
+    maintainer="The pidnet_ros maintainers",
+    maintainer_email="maintainers@pidnet-ros.example",
+    python_requires=">=3.10",
+    packages=[*find_packages(include=["pidnet_ros", "pidnet_ros.*"]), "pidnet_training"],
+    package_dir={"pidnet_training": "training"},
+    package_data={"pidnet_ros": ["py.typed", "weights/*"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/pidnet_ros"]),
+        (SHARE, ["package.xml"]),
+        # With colcon.pkg, this lets `pidnet` run by name once the workspace is sourced.
+        (f"{SHARE}/hook", ["resource/commands_on_path.dsv"]),
+        (f"{SHARE}/launch", glob("launch/*.launch.py")),
+        (f"{SHARE}/config", glob("config/*.*")),
+        (f"{SHARE}/config/recipes", glob("config/recipes/*.yaml")),
+    ],
+    install_requires=[
+        "numba>=0.56",
+        "numpy>=1.21",
+        "opencv-python-headless>=4.5",
+        "pillow>=9",
+        "pyyaml>=5.4",
+        "rosbags>=0.11.11",
+        "safetensors>=0.4",
+        "torch>=2.1",
+        "tqdm",
+    ],
+    extras_require={
+        "openvino": OPENVINO,
+        "train": TRAIN,
+        "test": [*OPENVINO, *TRAIN, "onnxruntime", "pytest"],
+    },
+    entry_points={
+        "console_scripts": [
+            "pidnet = pidnet_ros.cli.__main__:main",
+            "pidnet-train = pidnet_training.__main__:main",
+            "pidnet_node = pidnet_ros.node.__main__:main",
+        ]
+    },
+    zip_safe=False,
+)

@@ -1,0 +1,1 @@
+"""Where frames and their truth come from. Nothing here needs ROS or torch."""

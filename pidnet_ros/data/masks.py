@@ -1,0 +1,88 @@
+"""Mask files, as ids, palettes or colours, to class ids."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from pidnet_ros.data.images import open_header, read_bytes
+from pidnet_ros.errors import InputError
+from pidnet_ros.model.labels import IGNORE, Color, LabelSet
+from pidnet_ros.types import Pixels
+
+
+@dataclass(frozen=True)
+class MaskScheme:
+    """The classes of a data set, and which of them each id or colour in its masks stands for."""
+
+    labels: LabelSet
+    by_id: dict[int, int]
+    by_color: dict[Color, int] = field(default_factory=dict)
+    # Classes that turn into each other in a mirror, such as left and right lane.
+    mirror_pairs: tuple[tuple[int, int], ...] = ()
+
+    @classmethod
+    def of(cls, labels: LabelSet) -> "MaskScheme":
+        """For masks that hold the class ids themselves."""
+        return cls(labels, {index: index for index in range(len(labels))})
+
+
+def read_mask(path: Path, scheme: MaskScheme) -> Pixels:
+    """Class ids, with `IGNORE` where there is no truth. An unknown id or colour is an error."""
+    mask = open_header(read_bytes(path), str(path))
+    if mask.format == "JPEG":
+        raise InputError(f"{path} is a JPEG, which blurs a mask's values; export masks as PNG")
+    try:
+        if mask.mode == "1":
+            mask = mask.convert("L").point(lambda value: value > 0)
+        if mask.mode.startswith("I"):  # 16 or 32 bits
+            ids, indices = _distinct(np.asarray(mask))
+            return _by_id(ids, scheme, path)[indices]
+        if mask.mode in ("L", "P"):
+            values, indices = _distinct(np.asarray(mask))
+            palette = np.zeros((256, 3), np.int64)
+            entries = np.reshape(mask.getpalette() or np.arange(256).repeat(3), (-1, 3))
+            palette[: len(entries)] = entries
+            colors = [(red, green, blue) for red, green, blue in palette[values].tolist()]
+        else:
+            red, green, blue = np.asarray(mask.convert("RGB")).astype(np.int32).transpose(2, 0, 1)
+            packed, indices = _distinct(red << 16 | green << 8 | blue)
+            colors = [(value >> 16, value >> 8 & 255, value & 255) for value in packed]
+            values = [color[0] for color in colors]
+    except (OSError, SyntaxError) as error:
+        raise InputError(f"{path} is truncated or damaged ({error})") from error
+
+    grey = all(red == green == blue for red, green, blue in colors)
+    known_ids = all(value in scheme.by_id for value in values)
+    unknown_colors = [color for color in colors if color not in scheme.by_color]
+    if not unknown_colors and not (mask.mode == "L" and known_ids):
+        return np.array([scheme.by_color[color] for color in colors], np.uint8)[indices]
+    if grey and (mask.mode != "P" or not known_ids):
+        return _by_id([color[0] for color in colors], scheme, path)[indices]
+    # An editor may reorder a palette, so its indices count only if the classes have no colours.
+    if mask.mode == "P" and (grey or not scheme.by_color):
+        return _by_id(values, scheme, path)[indices]
+    raise InputError(
+        f"{path} has colours that the class file does not list: {_some(unknown_colors)}"
+    )
+
+
+def _distinct(values: Pixels) -> tuple[list[int], Pixels]:
+    """The distinct values, and each pixel's index among them. It sorts runs, not pixels."""
+    flat = values.ravel()
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    distinct, run_indices = np.unique(flat[starts], return_inverse=True)
+    indices = np.repeat(run_indices, np.diff(starts, append=len(flat)))
+    return distinct.tolist(), indices.reshape(values.shape)
+
+
+def _by_id(ids: list[int], scheme: MaskScheme, path: Path) -> Pixels:
+    unknown = [value for value in ids if value not in scheme.by_id and value != IGNORE]
+    if unknown:
+        raise InputError(f"{path} has ids that belong to no class: {_some(unknown)}")
+    return np.array([scheme.by_id.get(value, IGNORE) for value in ids], np.uint8)
+
+
+def _some(values: list[int] | list[Color]) -> str:
+    more = f" and {len(values) - 5} more" if len(values) > 5 else ""
+    return ", ".join(map(str, values[:5])) + more

@@ -1,0 +1,96 @@
+"""Image messages to RGB arrays. Any object with the message's fields will do."""
+
+import re
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+
+from pidnet_ros.data.images import decode_image, open_header
+from pidnet_ros.errors import InputError
+from pidnet_ros.types import Pixels, check_size
+
+# ROS names a Bayer pattern by its first row, and OpenCV by its second.
+_BAYER = {
+    "bayer_rggb8": cv2.COLOR_BayerBG2RGB,
+    "bayer_bggr8": cv2.COLOR_BayerRG2RGB,
+    "bayer_gbrg8": cv2.COLOR_BayerGR2RGB,
+    "bayer_grbg8": cv2.COLOR_BayerGB2RGB,
+}
+# Bytes a pixel, and the conversion to RGB.
+_ENCODINGS: dict[str, tuple[int, int | None]] = {
+    "rgb8": (3, None),
+    "bgr8": (3, cv2.COLOR_BGR2RGB),
+    "rgba8": (4, cv2.COLOR_RGBA2RGB),
+    "bgra8": (4, cv2.COLOR_BGRA2RGB),
+    "mono8": (1, cv2.COLOR_GRAY2RGB),
+    "8uc1": (1, cv2.COLOR_GRAY2RGB),
+    **{name: (1, conversion) for name, conversion in _BAYER.items()},
+    **dict.fromkeys(("uyvy", "yuv422"), (2, cv2.COLOR_YUV2RGB_UYVY)),
+    **dict.fromkeys(("yuyv", "yuv422_yuy2"), (2, cv2.COLOR_YUV2RGB_YUYV)),
+}
+_DEPTH = re.compile(r"16uc1|32fc1|depth")
+_VIDEO = re.compile(r"h\.?26[45]|hevc|theora|vp[89]|av1")
+
+
+Content = Literal["colour", "grey", "depth", "video", "unreadable"]
+
+
+def _kind(message: Any) -> str:
+    """An Image's encoding, or a CompressedImage's format."""
+    return (message.format if hasattr(message, "format") else message.encoding).strip().lower()
+
+
+def content_of(message: Any) -> Content:
+    kind = _kind(message)
+    if _DEPTH.search(kind):
+        return "depth"
+    if _VIDEO.search(kind):
+        return "video"
+    if kind.startswith(("mono", "8uc1")):
+        return "grey"
+    if hasattr(message, "format") and not kind.startswith("bayer"):
+        mode = open_header(memoryview(message.data), f"the {kind or 'compressed'} frame").mode
+        return "depth" if mode.startswith(("I", "F")) else "grey" if mode == "L" else "colour"
+    return "colour"
+
+
+def message_to_rgb(message: Any) -> Pixels:
+    """From an Image or a CompressedImage. The array may be a view of the message's buffer."""
+    kind, content = _kind(message), content_of(message)
+    if content == "depth":
+        raise InputError(
+            f"this {kind} frame is depth, not a picture; use the camera's colour topic"
+        )
+    if content == "video":
+        raise InputError(f"{kind} is a video codec; use a raw, JPEG or PNG topic")
+    return (_from_compressed if hasattr(message, "format") else _from_raw)(message, kind)
+
+
+def _from_raw(message: Any, encoding: str) -> Pixels:
+    if encoding not in _ENCODINGS:
+        raise InputError(
+            f"cannot read the encoding {encoding!r}; use one of {', '.join(_ENCODINGS)}"
+        )
+    pixel_bytes, conversion = _ENCODINGS[encoding]
+    width, height, step = message.width, message.height, message.step
+    check_size((width, height), "the frame")
+    data = np.frombuffer(message.data, np.uint8)
+    if step < width * pixel_bytes:
+        raise InputError(f"a step of {step} bytes is too short for {width} pixels of {encoding}")
+    if len(data) != height * step:
+        raise InputError(f"the frame has {len(data)} bytes, not {height} rows of {step}")
+    if pixel_bytes == 2 and width % 2:
+        raise InputError(f"{encoding} needs an even width, not {width}")
+    rows = data.reshape(height, step)[:, : width * pixel_bytes]
+    image = rows.reshape(height, width, pixel_bytes)
+    return image if conversion is None else cv2.cvtColor(image, conversion)
+
+
+def _from_compressed(message: Any, image_format: str) -> Pixels:
+    image = decode_image(memoryview(message.data), f"the {image_format or 'compressed'} frame")
+    # image_transport writes "<camera's encoding>; <codec> compressed <encoding given to OpenCV>".
+    original, _, stored = (part.strip() for part in image_format.partition(";"))
+    if original in _BAYER and "bgr" not in stored:
+        return cv2.cvtColor(image[..., 0], _BAYER[original])
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if "compressed rgb" in stored else image

@@ -1,0 +1,57 @@
+"""Small files and data sets, as users would have them."""
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from pidnet_ros.data.images import write_image
+from pidnet_ros.data.street import render_street
+
+SHAPE_CLASSES = ("floor", "crate", "ball")
+SHAPE_COLORS = ((0, 0, 0), (128, 0, 0), (0, 128, 0))
+
+
+def shapes(seed, size=(96, 64)):
+    """A noisy floor with a crate and a ball on it."""
+    random = np.random.default_rng(seed)
+    width, height = size
+    labels = np.zeros((height, width), np.uint8)
+    x, y = random.integers(0, (width // 2 - 24, height - 28))
+    labels[y : y + 28, x : x + 24] = 1
+    centre = random.integers((width // 2 + 12, 14), (width - 12, height - 14))
+    cv2.circle(labels, centre.tolist(), 13, (2,), -1)
+    paint = np.array([(110, 110, 110), (200, 140, 40), (40, 70, 210)])
+    return (paint[labels] + random.integers(-25, 25, (height, width, 3))).astype(np.uint8), labels
+
+
+def save_mask(path, labels, form="ids", colors=SHAPE_COLORS):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mask = Image.fromarray(np.array(colors, np.uint8)[labels] if form == "colors" else labels)
+    if form == "palette":
+        mask.putpalette(np.array(colors, np.uint8).tobytes())
+    mask.save(path)
+
+
+def shapes_dataset(root, count=12, sizes=((96, 64),)):
+    for index in range(count):
+        image, labels = shapes(index, sizes[index % len(sizes)])
+        write_image(root / "images" / f"frame_{index}.png", image)
+        save_mask(root / "masks" / f"frame_{index}.png", labels)
+    (root / "classes.txt").write_text("\n".join(SHAPE_CLASSES))
+    return root
+
+
+def street_dataset(root, count=4, split="test"):
+    for index in range(count):
+        image, labels = render_street((480, 360), metres=25 * index)
+        write_image(root / split / f"{index}.png", image)
+        write_image(root / f"{split}annot" / f"{index}.png", labels)
+    return root
+
+
+def street_video(path, count=5):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), 10, (320, 240))
+    for index in range(count):
+        writer.write(render_street((320, 240), index)[0][..., ::-1].copy())
+    writer.release()
+    return path

@@ -1,0 +1,72 @@
+"""OpenVINO on the CPU."""
+
+import importlib
+import importlib.util
+import io
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from pidnet_ros.inference.backends import Engine
+from pidnet_ros.inference.devices import cpu_features, cpu_identity
+from pidnet_ros.inference.graph import Graph
+from pidnet_ros.types import Floats, Pixels, Size
+
+_FLOAT_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
+# Without these, OpenVINO's 8-bit products can overflow.
+_INT8_INSTRUCTIONS = {"avx512_vnni", "avx_vnni", "amx_int8"}
+
+
+def import_openvino() -> Any:
+    """Import OpenVINO with its telemetry package hidden, so that it uses its own silent stub."""
+    telemetry = "openvino_telemetry"
+    loaded = {name: sys.modules.pop(name) for name in [telemetry] if name in sys.modules}
+    sys.modules[telemetry] = None  # type: ignore[assignment]
+    try:
+        return importlib.import_module("openvino")
+    finally:
+        del sys.modules[telemetry]
+        sys.modules.update(loaded)
+
+
+class OpenVinoBackend:
+    name = "openvino"
+
+    def __init__(self) -> None:
+        openvino = import_openvino()
+        if importlib.util.find_spec("onnx") is None:
+            raise ImportError("No module named 'onnx'")
+        self._core = openvino.Core()
+        self.identity = f"{openvino.get_version()} {cpu_identity()}"
+        native = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        halves = [name for name in ("bf16", "fp16") if name.upper() in native]
+        int8 = ["int8"] if cpu_features() & _INT8_INSTRUCTIONS else []
+        self.precisions = self.fast_precisions = (*int8, *halves, "fp32")
+
+    def compile(self, graph: Graph, size: Size, precision: str) -> bytes:
+        from pidnet_ros.inference.onnx_graph import to_onnx
+
+        model = self._core.read_model(to_onnx(graph, size).SerializeToString())
+        stream = io.BytesIO()
+        self._core.compile_model(model, "CPU", self._settings(precision)).export_model(stream)
+        return stream.getvalue()
+
+    def load(self, compiled: bytes, graph: Callable[[], Graph], precision: str) -> Engine:
+        model = self._core.import_model(io.BytesIO(compiled), "CPU", self._settings(precision))
+        request = model.create_infer_request()
+
+        def run(image: Pixels) -> list[Floats]:
+            outputs = request.infer([image[None]], share_inputs=True)
+            return [output[0] for output in outputs.values()]
+
+        return run
+
+    def _settings(self, precision: str) -> dict[str, Any]:
+        if precision == "int8":  # the layers between the quantised ones
+            precision = "bf16" if "bf16" in self.precisions else "fp32"
+        return {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": _FLOAT_TYPES[precision],
+            # A pinned thread cannot step aside for the robot's other processes.
+            "ENABLE_CPU_PINNING": False,
+        }

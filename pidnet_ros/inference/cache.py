@@ -1,0 +1,68 @@
+"""Compiled engines on disk. An entry exists only for an engine that passed its self-check."""
+
+import contextlib
+import hashlib
+import logging
+import os
+import zlib
+from pathlib import Path
+
+from pidnet_ros.atomic import write_atomically
+
+logger = logging.getLogger(__name__)
+
+MAX_CACHE_BYTES = 2 << 30
+_HEX = "[0-9a-f]" * 16
+
+
+class EngineCache:
+    """One model's entries."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None, model_digest: str) -> None:
+        default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pidnet_ros")
+        self._folder = Path(os.path.expanduser(folder or default))
+        self._model_digest = model_digest
+
+    def knows_model(self) -> bool:
+        return any(self._folder.glob(f"{self._model_digest[:16]}-*.engine"))
+
+    def read(self, key: str) -> bytes | None:
+        """None for an entry that is absent or damaged."""
+        path = self._path(key)
+        try:
+            with path.open("rb") as file:
+                checksum, engine = file.read(4), file.read()
+        except OSError:
+            return None
+        if checksum != _checksum(path, engine):
+            logger.warning("The cached engine %s is damaged, so it is rebuilt", path)
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)  # trimming goes by last use
+        return engine
+
+    def write(self, key: str, engine: bytes) -> None:
+        path = self._path(key)
+        try:
+            write_atomically(path, _checksum(path, engine) + engine)
+        except OSError as error:
+            logger.warning("Cannot cache the engine in %s: %s", self._folder, error.strerror)
+        with contextlib.suppress(OSError):  # another process may be trimming too
+            self._trim()
+
+    def _path(self, key: str) -> Path:
+        key_digest = hashlib.sha256(f"{self._model_digest} {key}".encode()).hexdigest()
+        return self._folder / f"{self._model_digest[:16]}-{key_digest[:16]}.engine"
+
+    def _trim(self) -> None:
+        entries = [(path.stat(), path) for path in self._folder.glob(f"{_HEX}-{_HEX}.engine")]
+        total = 0
+        for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
+            total += status.st_size
+            if total > MAX_CACHE_BYTES:
+                path.unlink()
+
+
+def _checksum(path: Path, engine: bytes) -> bytes:
+    """Covers the name too, so that an engine under another's name is not served."""
+    return zlib.crc32(engine, zlib.crc32(path.name.encode())).to_bytes(4, "little")

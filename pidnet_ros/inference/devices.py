@@ -1,0 +1,37 @@
+"""What this machine offers. Nothing here imports torch."""
+
+import platform
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def _cpu_description() -> dict[str, str]:
+    path = Path("/proc/cpuinfo")
+    first_core = path.read_text().partition("\n\n")[0] if path.exists() else ""
+    pairs = (line.partition(":") for line in first_core.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def cpu_name() -> str:
+    return _cpu_description().get("model name") or platform.machine()
+
+
+def cpu_features() -> frozenset[str]:
+    description = _cpu_description()
+    return frozenset(description.get("flags", description.get("Features", "")).split())
+
+
+def cpu_identity() -> str:
+    """Differs between any two processors whose compiled code may differ."""
+    return " ".join([cpu_name(), *sorted(cpu_features())])
+
+
+def cpu_has_bf16() -> bool:
+    return bool(cpu_features() & {"avx512_bf16", "amx_bf16"})
+
+
+def has_nvidia_gpu() -> bool:
+    """A desktop card, a Jetson, or a card passed into WSL."""
+    markers = ("/dev/nvidiactl", "/etc/nv_tegra_release", "/usr/lib/wsl/lib/libcuda.so.1")
+    return any(Path(marker).exists() for marker in markers)

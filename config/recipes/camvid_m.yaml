@@ -1,0 +1,2 @@
+base: camvid_s
+variant: m

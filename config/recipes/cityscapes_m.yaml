@@ -1,0 +1,2 @@
+base: cityscapes_s
+variant: m

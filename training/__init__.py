@@ -1,0 +1,1 @@
+"""Training for PIDNet. It imports pidnet_ros, never the other way round."""

@@ -1,0 +1,31 @@
+# The node's parameters at their defaults. Copy this file and pass it as params_file:=FILE.
+/**:  # any node name, in any namespace
+  ros__parameters:
+    # A model file of ours, or a checkpoint of the authors' or mmsegmentation's.
+    # Empty is the packaged model, for street scenes.
+    model: ""
+
+    # auto takes the fastest that works. A named one that cannot run is an error.
+    backend: auto  # or tensorrt, torch, openvino
+    # auto takes the fastest that costs at most 0.5 mIoU, and no class more than 2 points.
+    precision: auto  # or fp32, fp16, bf16, int8
+
+    # The network's input: smaller is faster. The masks always have the camera's size.
+    # 0 and 0 keep the camera's aspect ratio, at the pixel count that the model was trained for.
+    input_width: 0
+    input_height: 0
+
+    # compressed subscribes to <image>/compressed, for JPEG or PNG.
+    image_transport: raw
+
+    # The probability above which a pixel is a boundary: higher gives thinner bands.
+    # 0 is the model's own.
+    boundary_threshold: 0.0
+    # The opacity of the class colours in ~/overlay, from 0 to 1.
+    overlay_alpha: 0.5
+
+    # Where compiled engines are kept. Empty is $XDG_CACHE_HOME/pidnet_ros, or ~/.cache/pidnet_ros.
+    cache_dir: ""
+
+    # false leaves the node unconfigured, for a lifecycle manager to start.
+    autostart: true

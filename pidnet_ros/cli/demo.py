@@ -1,0 +1,44 @@
+"""Run a camera process and the node over DDS, and save pictures of the masks."""
+
+import argparse
+
+from pidnet_ros.cli import options as shared
+from pidnet_ros.cli.output_folder import check_outputs, write_json
+from pidnet_ros.errors import InputError
+from pidnet_ros.node.environment import require_ros
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--source", help="a video, a folder or a webcam's number (default: a rendered street)"
+    )
+    parser.add_argument("-o", "--output", type=shared.path, default="demo_output", metavar="DIR")
+    parser.add_argument("--seconds", type=float, default=8, help="how long to run (default: 8)")
+    shared.add_segmenter_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    if not 0 < options.seconds <= 3600:
+        raise InputError(f"--seconds must be above 0 and at most 3600, not {options.seconds}")
+    require_ros()
+    from pidnet_ros.data.images import write_image
+    from pidnet_ros.node.demo import PICTURE_TOPICS, run_demo
+
+    source = shared.path(options.source) if options.source else None
+    record = options.output / "pidnet_demo.json"
+    earlier = [file for name in PICTURE_TOPICS for file in options.output.glob(f"{name}_?.png")]
+    check_outputs(earlier, record, source)
+    shared.open_segmenter(options).close()  # a bad model or option fails here, in one line
+    width, height = options.input_size or (0, 0)
+    parameters = {"backend": options.backend, "precision": options.precision}
+    parameters |= {"input_width": width, "input_height": height}
+    if options.model:
+        parameters["model"] = str(options.model)
+
+    recording = run_demo(str(source) if source else None, options.seconds, parameters)
+    write_json(record, {"latencies_ms": [round(1000 * value, 1) for value in recording.latencies]})
+    for index, pictures in enumerate(recording.pictures):
+        for name, picture in pictures.items():
+            write_image(options.output / f"{name}_{index}.png", picture)
+    print(recording.summary())
+    print(f"Saved overlay and boundary pictures in {options.output}")

@@ -1,0 +1,41 @@
+"""Score a model on a labelled data set."""
+
+import argparse
+
+from pidnet_ros.cli import options as shared
+from pidnet_ros.cli.output_folder import write_json
+from pidnet_ros.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dataset", type=shared.path, help="the data set's folder")
+    parser.add_argument("--split", help="default: test, else val, else the only one")
+    parser.add_argument(
+        "--json", type=shared.path, metavar="FILE", help="also write the scores here"
+    )
+    shared.add_classes_option(parser, "for the masks (default: the one in the data set)")
+    shared.add_segmenter_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    from pidnet_ros.data.datasets import open_dataset
+    from pidnet_ros.data.masks import MaskScheme
+    from pidnet_ros.evaluation.metrics import score_table
+    from pidnet_ros.evaluation.scoring import score_samples
+
+    if options.json and options.json.suffix.lower() != ".json":
+        shared.check_new_file(options.json)  # it may be the model, an image or a class file
+    with shared.open_segmenter(options) as segmenter:
+        own_ids = MaskScheme.of(segmenter.model.info.labels)
+        data = open_dataset(options.dataset, options.classes, fallback=own_ids)
+        name = options.split or next(n for n in ("test", "val", *data.splits) if n in data.splits)
+        split = data.split(name)
+        if split.unpaired:
+            raise InputError(f"{split.unpaired[0]} (unpaired files in all: {len(split.unpaired)})")
+        if not split.samples:
+            raise InputError(f"the split {name} of {data.root} is empty")
+        scores = score_samples(segmenter, split.samples, data.scheme)
+        details = {"split": name, "backend": segmenter.backend, "precision": segmenter.precision}
+    print(score_table(scores))
+    if options.json:
+        write_json(options.json, scores | details | {"model_hash": segmenter.model.digest})

@@ -1,0 +1,39 @@
+"""Starting and ending a ROS process cleanly."""
+
+import contextlib
+import signal
+from collections.abc import Iterator
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextlib.contextmanager
+def ros_process() -> Iterator[None]:
+    """Ctrl-C and SIGTERM end the block quietly, with ROS still up for what it must tear down."""
+
+    def stop(*_: object) -> None:
+        # Under `ros2 launch` Ctrl-C arrives twice, and the second must not cut the teardown short.
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            yield
+    finally:
+        rclpy.try_shutdown()
+
+
+def spin(node: Node) -> None:
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while True:
+        executor.spin_once(timeout_sec=0.2)  # Python sees a signal only between waits

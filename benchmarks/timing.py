@@ -1,0 +1,48 @@
+"""What the benchmarks share: frames, interleaved timing and tables."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from pidnet_ros.data.images import list_images, read_image
+from pidnet_ros.data.street import render_street
+from pidnet_ros.inference.devices import cpu_name
+from pidnet_ros.types import Pixels, Size
+
+
+def frames(folder: Path | None, size: Size, count: int = 6) -> list[Pixels]:
+    """Real frames from a folder, or else rendered ones."""
+    if folder is None:
+        return [render_street(size, 20 * index)[0] for index in range(count)]
+    paths = list_images(folder)
+    chosen = paths[:: max(1, len(paths) // count)][:count]
+    return [cv2.resize(read_image(path), size, interpolation=cv2.INTER_CUBIC) for path in chosen]
+
+
+def median_milliseconds(
+    jobs: dict[str, Callable[[Any], object]], inputs: Sequence[Any], rounds: int
+) -> dict[str, float]:
+    """The jobs take turns, so that a noisy machine treats them alike."""
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            time.sleep(0.1)  # the threads of the job before spin for a while
+            job(inputs[-1])
+            for item in inputs:
+                start = time.perf_counter()
+                job(item)
+                times[name].append(time.perf_counter() - start)
+    return {name: 1000 * statistics.median(values) for name, values in times.items()}
+
+
+def print_table(title: str, columns: dict[str, dict[str, float]]) -> None:
+    print(f"\n{title}, on {os.cpu_count()} cores of {cpu_name()}\n")
+    print(f"| | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
+    for row in dict.fromkeys(row for column in columns.values() for row in column):
+        cells = (f"{column[row]:.1f}" if row in column else "" for column in columns.values())
+        print(f"| {row} | {' | '.join(cells)} |", flush=True)

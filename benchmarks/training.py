@@ -1,0 +1,91 @@
+"""Time the trainer beside the plain recipe, and watch its memory as the data grows tenfold."""
+
+import argparse
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from timing import print_table
+
+from pidnet_ros.data.datasets import LabelledData, open_dataset
+from pidnet_ros.model.network import normalise
+from pidnet_training.crops import Crops
+from pidnet_training.learner import Learner
+from pidnet_training.loss import PIDNetLoss
+from pidnet_training.recipe import AugmentRecipe, LossRecipe, load_recipe
+from pidnet_training.starts import make_start
+from pidnet_training.survey import survey
+
+STEPS, ROUNDS = 6, 3
+
+
+def images_per_second(data: LabelledData, crop: tuple[int, int]) -> dict[str, float]:
+    """Reading and augmenting count, in both."""
+    recipe = replace(load_recipe("default", ["start=scratch"]), crop=crop)
+    surveyed = survey(data, recipe.data)
+    learner = Learner(
+        make_start(recipe, surveyed), recipe, surveyed.class_shares, torch.device("cpu")
+    )
+
+    plain = make_start(recipe, surveyed)
+    optimizer = torch.optim.SGD(plain.network.parameters(), 1e-3, momentum=0.9, weight_decay=5e-4)
+    loss = PIDNetLoss(LossRecipe(), torch.ones(len(plain.info.labels)))
+
+    def plain_step(batch: list[torch.Tensor]) -> None:
+        images, labels, edges = batch
+        optimizer.zero_grad()
+        loss(plain.network(normalise(images, plain.info).contiguous()), labels, edges).backward()
+        optimizer.step()
+
+    plain_recipe = replace(
+        recipe, augment=AugmentRecipe(), data=replace(recipe.data, rendered_share=0)
+    )
+    contenders = {
+        "Plain: eager fp32, full-size losses, SGD": (plain_step, plain_recipe),
+        "`pidnet-train default`": (lambda batch: learner.step(batch, 0.5, 1e-4), recipe),
+    }
+    seconds = dict.fromkeys(contenders, 0.0)
+    for epoch in range(ROUNDS + 1):
+        for name, (step, settings) in contenders.items():
+            crops = Crops(surveyed, settings, plain.info.native_size, crop, epoch)
+            order = range(recipe.batch_size * (STEPS if epoch else 1))
+            start = time.perf_counter()
+            for batch in torch.utils.data.DataLoader(crops, recipe.batch_size, sampler=order):
+                step(batch)
+            seconds[name] += (time.perf_counter() - start) * bool(epoch)  # the first warms up
+    return {name: ROUNDS * STEPS * recipe.batch_size / total for name, total in seconds.items()}
+
+
+def peak_megabytes(data: LabelledData, copies: int) -> float:
+    """Of a whole short run, in a process of its own. Call it with the smaller set first."""
+    with tempfile.TemporaryDirectory() as scratch:
+        for copy in range(copies):
+            for sample in data.split("train").samples:
+                for folder, file in (("train", sample.image), ("trainannot", sample.mask)):
+                    Path(scratch, folder).mkdir(exist_ok=True)
+                    Path(scratch, folder, f"{copy}_{file.name}").symlink_to(file.resolve())
+        short = ["default", "start=default", "epochs=1", "epoch_images=80", "finish.epochs=0"]
+        command = ["-m", "pidnet_training", *short, "--data", scratch, "-o", f"{scratch}/run"]
+        subprocess.run([sys.executable, *command], check=True, capture_output=True)
+    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("camvid", type=Path, help="the folder from `pidnet fetch camvid`")
+    data = open_dataset(parser.parse_args().camvid)
+    count = len(data.split("train").samples)
+    memory = {f"{copies * count} images": peak_megabytes(data, copies) for copies in (1, 10)}
+    print_table("Peak memory", {"MB": memory})
+    crops = [(320, 320), (480, 360)]
+    rates = {"{}x{}".format(*crop): images_per_second(data, crop) for crop in crops}
+    print_table("Images a second at batch 8, by crop", rates)
+
+
+if __name__ == "__main__":
+    main()

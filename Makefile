@@ -16,7 +16,7 @@ endif
 # A sourced ROS brings pytest plugins that only suit its own, older pytest.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 
-.PHONY: demo test lint setup test-robot
+.PHONY: demo test lint setup test-robot test-gpu
 
 demo: setup
 	$(BIN)/pidnet demo
@@ -36,6 +36,12 @@ $(READY): setup.py $(wildcard test/requirements/*.txt)
 	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/pip install -r test/requirements/torch.txt
 	$(BIN)/pip install -e ".[test]" -r test/requirements/tools.txt $(ROS_PACKAGES)
 	touch $@
+
+# With the Python that has the GPU's torch and TensorRT, and pytest. It installs nothing.
+test-gpu:
+	$(PYTHON) -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'torch finds no GPU')"
+	$(PYTHON) -m pytest test/test_gpu_hardware.py
+	PYTHONPATH=. $(PYTHON) benchmarks/gpu.py
 
 # The robot recipe of docs/install.md, on Debian 12. It installs system packages, so it needs root.
 test-robot:

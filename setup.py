@@ -4,6 +4,8 @@ from setuptools import find_packages, setup
 
 SHARE = "share/pidnet_ros"
 OPENVINO = ["openvino>=2024.4", "onnx>=1.14"]
+# A Jetson has builds of its own, which PyPI's must not replace.
+NOT_JETSON = "'tegra' not in platform_release"
 TRAIN = ["huggingface_hub", "tensorboard"]
 
 setup(
@@ -29,16 +31,18 @@ setup(
     install_requires=[
         "numba>=0.56",
         "numpy>=1.21",
-        "opencv-python-headless>=4.5",
+        "numpy<2; 'tegra' in platform_release",
+        f"opencv-python-headless>=4.5; {NOT_JETSON}",
         "pillow>=9",
         "pyyaml>=5.4",
         "rosbags>=0.11.11",
         "safetensors>=0.4",
-        "torch>=2.1",
+        f"torch>=2.1; {NOT_JETSON}",
         "tqdm",
     ],
     extras_require={
         "openvino": OPENVINO,
+        "onnx": ["onnx>=1.14"],
         "train": TRAIN,
         "test": [*OPENVINO, *TRAIN, "onnxruntime", "pytest"],
     },

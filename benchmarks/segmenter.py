@@ -17,7 +17,7 @@ SIZES = [(480, 360), (960, 720), (2048, 1024)]
 
 def labels_and_boundary(segmenter: Segmenter) -> Callable[[Pixels], Pixels]:
     def run(rgb: Pixels) -> Pixels:
-        result = segmenter(rgb)
+        result = segmenter(rgb, maps=("labels", "boundary"))
         _ = result.boundary
         return result.labels
 

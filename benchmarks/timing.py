@@ -40,9 +40,11 @@ def median_milliseconds(
     return {name: 1000 * statistics.median(values) for name, values in times.items()}
 
 
-def print_table(title: str, columns: dict[str, dict[str, float]]) -> None:
+def print_table(title: str, columns: dict[str, dict[str, float]], digits: int = 1) -> None:
     print(f"\n{title}, on {os.cpu_count()} cores of {cpu_name()}\n")
     print(f"| | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
     for row in dict.fromkeys(row for column in columns.values() for row in column):
-        cells = (f"{column[row]:.1f}" if row in column else "" for column in columns.values())
+        cells = (
+            f"{column[row]:.{digits}f}" if row in column else "" for column in columns.values()
+        )
         print(f"| {row} | {' | '.join(cells)} |", flush=True)

@@ -9,6 +9,8 @@
     backend: auto  # or tensorrt, torch, openvino
     # auto takes the fastest that costs at most 0.5 mIoU, and no class more than 2 points.
     precision: auto  # or fp32, fp16, bf16, int8
+    # torch2trt needs that package, and TensorRT 8.6 or 10. It implies backend: tensorrt.
+    tensorrt_builder: onnx
 
     # The network's input: smaller is faster. The masks always have the camera's size.
     # 0 and 0 keep the camera's aspect ratio, at the pixel count that the model was trained for.

@@ -10,7 +10,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import FindPackageShare
 
-from pidnet_ros.node.parameter_files import check_parameter_file
+from pidnet_ros.node.parameter_files import read_parameter_file
 
 # Empty leaves the parameter as the parameter file has it.
 PARAMETER_ARGUMENTS = {
@@ -30,7 +30,7 @@ def nodes(context: LaunchContext) -> list[Node]:
     node_name = "/" + "/".join(filter(None, f"{pushed}/{namespace}/pidnet".split("/")))
 
     params_file = Path(arguments["params_file"] or config / "pidnet.yaml").expanduser()
-    check_parameter_file(params_file, node_name)
+    read_parameter_file(params_file, node_name)  # to refuse one that the node would pass over
     overrides = {
         name: ParameterValue(LaunchConfiguration(name), value_type=str)
         for name in PARAMETER_ARGUMENTS

@@ -15,3 +15,8 @@ class ModelError(PidnetError, ValueError):
 
 class BackendError(PidnetError, RuntimeError):
     """A backend cannot run, or gives wrong results."""
+
+
+def one_line(error: BaseException) -> str:
+    """A library's message, which may run to pages, cut down for ours."""
+    return " ".join(str(error).split())[:400] or type(error).__name__

@@ -16,7 +16,7 @@ MAX_SIDE = 16_384
 MAX_PIXELS = 8192 * 8192
 
 
-def size_of(image: Pixels) -> Size:
+def size_of(image: Any) -> Size:
     return image.shape[1], image.shape[0]
 
 

@@ -9,7 +9,10 @@ from reference.checkpoint import made_up_checkpoint
 
 from pidnet_ros.cli.__main__ import main
 from pidnet_ros.data.street import render_street
+from pidnet_ros.inference.ranges import activation_ranges
+from pidnet_ros.inference.tracing import deploy_graph
 from pidnet_ros.model.files import open_model
+from pidnet_ros.model.info import Int8Calibration, Int8Cost
 from pidnet_ros.node.environment import isolate_on_loopback
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -19,6 +22,7 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 def _isolated(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["ROS_LOG_DIR"] = str(tmp_path_factory.mktemp("ros_log"))
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     isolate_on_loopback(domain_id=10 + os.getpid() % 40)
 
 
@@ -99,3 +103,15 @@ def robot(_rclpy, tmp_path):
 def openvino():
     if importlib.util.find_spec("openvino") is None:  # importing it would start its telemetry
         pytest.skip("OpenVINO is not installed")
+
+
+@pytest.fixture(scope="session")
+def with_ranges():
+    """Give any model INT8 ranges, at a stated cost of nothing."""
+
+    def calibrated(model):
+        ranges = activation_ranges(deploy_graph(model), [render_street((160, 120), 5)[0]])
+        int8 = Int8Calibration(ranges, Int8Cost(0, 0, 1), Int8Cost(0, 0, 1), against_truth=False)
+        return replace(model, info=replace(model.info, int8=int8))
+
+    return calibrated

@@ -7,12 +7,13 @@ from samples import street_dataset
 from pidnet_ros import BackendError, Segmenter
 from pidnet_ros.data.street import render_street
 from pidnet_ros.evaluation import calibration
-from pidnet_ros.inference.backends import open_backend
+from pidnet_ros.inference.backends.openvino import OpenVinoBackend
 from pidnet_ros.inference.quantize import _round_keeping_sums, quantize
 from pidnet_ros.inference.ranges import most_sensitive_first
 from pidnet_ros.inference.torch_graph import TorchGraph
 from pidnet_ros.inference.tracing import deploy_graph
 from pidnet_ros.model.files import open_model
+from pidnet_ros.model.info import Int8Cost
 
 SMALL = (160, 120)
 
@@ -35,7 +36,7 @@ def calibrated(small_model, frames):
 
 @pytest.fixture
 def _int8_cpu(openvino):
-    if "int8" not in open_backend("openvino").precisions:
+    if "int8" not in OpenVinoBackend().precisions:
         pytest.skip("this CPU has no VNNI")
 
 
@@ -52,17 +53,19 @@ def test_rounding_keeps_each_filters_sum(seed):
 @pytest.mark.usefixtures("_int8_cpu")
 def test_the_engine_does_what_calibration_measured(calibrated, frames):
     graph = quantize(deploy_graph(calibrated), calibrated.info.int8.ranges)
-    backend = open_backend("openvino")
-    engine = backend.load(backend.compile(graph, SMALL, "int8"), lambda: graph, "int8")
+    backend = OpenVinoBackend()
+    engine = backend.load(
+        backend.compile(graph, SMALL, "int8"), lambda: graph, SMALL, "int8"
+    ).logits
     real, simulated = (run(frames[5].image)[0] for run in (engine, TorchGraph(graph)))
     assert np.linalg.norm(real - simulated) / np.linalg.norm(simulated) < 0.03
-    assert calibrated.info.int8.agreement > 0.98
+    assert calibrated.info.int8.unsigned.agreement > 0.98
 
 
 @pytest.mark.usefixtures("_int8_cpu")
 def test_auto_goes_by_the_stored_costs(calibrated, float_model):
     def with_costs(miou_cost, worst_class_cost):
-        int8 = replace(calibrated.info.int8, miou_cost=miou_cost, worst_class_cost=worst_class_cost)
+        int8 = replace(calibrated.info.int8, unsigned=Int8Cost(miou_cost, worst_class_cost, 1))
         return replace(calibrated, info=replace(calibrated.info, int8=int8))
 
     assert Segmenter(with_costs(0.5, 2)).precision == "int8"
@@ -81,7 +84,7 @@ def test_a_layer_with_a_bad_range_is_found_and_left_in_float(small_model, frames
     unlabelled = [replace(frame, truth=None) for frame in frames]
     int8 = calibration.calibrate(small_model, unlabelled[:4], unlabelled[4:]).info.int8
     assert "main_head.classify" not in int8.ranges
-    assert int8.agreement > 0.98
+    assert int8.unsigned.agreement > 0.98
 
 
 def test_calibrate_takes_a_folder_and_spares_the_test_split(pidnet, small_model, tmp_path):
@@ -91,7 +94,7 @@ def test_calibrate_takes_a_folder_and_spares_the_test_split(pidnet, small_model,
     assert "no train split" in pidnet("calibrate", data, *options, fails=True)
     pidnet("calibrate", street_dataset(data, 6, "train"), *options)
     int8 = open_model(output).info.int8
-    assert int8.agreement > 0.98
+    assert int8.unsigned.agreement > 0.98
     assert not int8.against_truth
     assert "exists already" in pidnet("calibrate", data, *options, fails=True)
 

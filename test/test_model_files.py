@@ -51,8 +51,9 @@ def test_format_version_1_still_opens(tmp_path):
         "heads_before_relu": false}, "labels": {"names": NAMES, "colors": COLORS},
         "native_size": [640, 480], "mean": [0.485, 0.456, 0.406],
         "deviation": [0.229, 0.224, 0.225], "boundary_threshold": 0.7, "input_margin": 4,
-        "int8": {"ranges": {"stem2": [0.0, 5.5]}, "miou_cost": 0.1, "worst_class_cost": 0.4,
-        "agreement": 0.99, "against_truth": true}}"""
+        "int8": {"ranges": {"stem2": [0.0, 5.5]}, "unsigned": {"miou": 0.1, "worst_class": 0.4,
+        "agreement": 0.99}, "symmetric": {"miou": 0.2, "worst_class": 0.7, "agreement": 0.98},
+        "against_truth": true}}"""
     stored = stored.replace("NAMES", json.dumps(CAMVID.names))
     stored = stored.replace("COLORS", json.dumps(CAMVID.colors))
     safetensors.numpy.save_file(open_model().tensors, tmp_path / "v1", {"pidnet_ros": stored})

@@ -4,14 +4,14 @@ import pytest
 import yaml
 
 from pidnet_ros import InputError
-from pidnet_ros.node.parameter_files import check_parameter_file
+from pidnet_ros.node.parameter_files import read_parameter_file
 from pidnet_ros.node.parameters import Parameters
 from pidnet_ros.resources import config_folder
 
 
 def test_the_shipped_file_holds_every_default():
     path = config_folder() / "pidnet.yaml"
-    check_parameter_file(path, "/front/pidnet")
+    read_parameter_file(path, "/front/pidnet")
     assert yaml.safe_load(path.read_text())["/**"]["ros__parameters"] == asdict(Parameters())
 
 
@@ -31,10 +31,10 @@ def test_a_file_for_another_node_is_an_error(section, node, matches, tmp_path):
     path = tmp_path / "parameters.yaml"
     path.write_text(f"{section}:\n  ros__parameters:\n    model: mine\n    use_sim_time: true\n")
     if matches:
-        check_parameter_file(path, node)
+        read_parameter_file(path, node)
     else:
         with pytest.raises(InputError, match=f"sets nothing for the node {node}"):
-            check_parameter_file(path, node)
+            read_parameter_file(path, node)
 
 
 @pytest.mark.parametrize(
@@ -44,4 +44,4 @@ def test_a_file_for_another_node_is_an_error(section, node, matches, tmp_path):
 def test_a_setting_that_ros_would_pass_over_is_an_error(text, message, tmp_path):
     (tmp_path / "parameters.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
-        check_parameter_file(tmp_path / "parameters.yaml", "/pidnet")
+        read_parameter_file(tmp_path / "parameters.yaml", "/pidnet")

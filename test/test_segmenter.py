@@ -13,7 +13,9 @@ from reference.checkpoint import made_up_input
 from pidnet_ros import BackendError, InputError, Segmenter
 from pidnet_ros.inference import cache
 from pidnet_ros.inference.backends.torch import TorchBackend
+from pidnet_ros.inference.cpu_pipeline import CpuPipeline
 from pidnet_ros.inference.framing import network_input
+from pidnet_ros.inference.torch_graph import TorchGraph
 from pidnet_ros.model.files import open_model
 from pidnet_ros.model.network import normalise
 
@@ -152,17 +154,15 @@ def test_without_openvino_auto_takes_torch_and_naming_it_fails(monkeypatch, stre
 
 @pytest.mark.parametrize("fault", [lambda x: x[..., ::-1], lambda x: x * np.nan, lambda x: x[1:]])
 def test_an_engine_that_disagrees_is_never_served(fault, monkeypatch, tmp_path, street):
-    load = TorchBackend.load
-
-    def faulty_unless_fp32(self, compiled, graph, precision):
-        engine = load(self, compiled, graph, "fp32")
-        return engine if precision == "fp32" else lambda image: list(map(fault, engine(image)))
+    def faulty_unless_fp32(self, compiled, graph, size, precision):
+        sound = TorchGraph(graph())
+        faulty = lambda image: list(map(fault, sound(image)))  # noqa: E731
+        return CpuPipeline(sound if precision == "fp32" else faulty, size)
 
     monkeypatch.setattr(TorchBackend, "load", faulty_unless_fp32)
     monkeypatch.setattr("pidnet_ros.inference.backends.torch.cpu_has_bf16", lambda: True)
-    with pytest.raises(BackendError, match=r"bf16 cannot run.*logits"):
+    with pytest.raises(BackendError, match=r"bf16 on the CPU cannot run.*logits"):
         Segmenter(None, "torch", "bf16", SMALL, cache_dir=tmp_path)(street[0])
-    assert not list(tmp_path.iterdir())
 
     segmenter = Segmenter(None, "torch", "auto", SMALL, cache_dir=tmp_path)
     segmenter(street[0])

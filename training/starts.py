@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pidnet_ros.data.images import read_bytes
-from pidnet_ros.errors import InputError, ModelError
+from pidnet_ros.errors import InputError, ModelError, one_line
 from pidnet_ros.inference.framing import fit_size
 from pidnet_ros.model.architecture import Architecture
 from pidnet_ros.model.checkpoints import read_checkpoint
@@ -107,7 +107,6 @@ def _download(hub_name: str) -> Path:
         logger.info("Downloading %s from huggingface.co", hub_name)
         return Path(huggingface_hub.hf_hub_download(hub_name, "model.safetensors"))
     except Exception as error:  # the hub's client has many errors, with no common base
-        cause = str(error).partition("\n")[0]
         raise InputError(
-            f"cannot download {hub_name} ({cause}); give a file instead, as start=resnet18:FILE"
+            f"cannot download {hub_name} ({one_line(error)}); use start=resnet18:FILE"
         ) from error

@@ -4,16 +4,19 @@ import sys
 from collections.abc import Sequence
 
 from pidnet_ros import __version__
-from pidnet_ros.cli import calibrate, convert, demo, evaluate, fetch, segment
+from pidnet_ros.cli import build, calibrate, convert, demo, doctor, evaluate, export, fetch, segment
 from pidnet_ros.cli.running import Parser, run_command
 
 _COMMANDS = {
     "demo": demo,
     "segment": segment,
     "eval": evaluate,
+    "build": build,
+    "export": export,
     "convert": convert,
     "calibrate": calibrate,
     "fetch": fetch,
+    "doctor": doctor,
 }
 
 

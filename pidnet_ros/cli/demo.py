@@ -29,12 +29,7 @@ def run(options: argparse.Namespace) -> None:
     earlier = [file for name in PICTURE_TOPICS for file in options.output.glob(f"{name}_?.png")]
     check_outputs(earlier, record, source)
     shared.open_segmenter(options).close()  # a bad model or option fails here, in one line
-    width, height = options.input_size or (0, 0)
-    parameters = {"backend": options.backend, "precision": options.precision}
-    parameters |= {"input_width": width, "input_height": height}
-    if options.model:
-        parameters["model"] = str(options.model)
-
+    parameters = shared.given_parameters(options)
     recording = run_demo(str(source) if source else None, options.seconds, parameters)
     write_json(record, {"latencies_ms": [round(1000 * value, 1) for value in recording.latencies]})
     for index, pictures in enumerate(recording.pictures):

@@ -3,10 +3,11 @@
 import argparse
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from pidnet_ros.choices import BACKENDS, PRECISIONS
+from pidnet_ros.choices import BACKENDS, PRECISIONS, TENSORRT_BUILDERS
 from pidnet_ros.errors import InputError
+from pidnet_ros.node.parameters import Parameters
 
 if TYPE_CHECKING:
     from pidnet_ros.inference.segmenter import Segmenter
@@ -18,7 +19,7 @@ def path(text: str) -> Path:
 
 def size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"\s*([0-9]+)\s*[xX\u00d7]\s*([0-9]+)\s*", text)
-    if not match:
+    if not match or not int(match[1]) * int(match[2]):
         raise argparse.ArgumentTypeError(f"{text!r} is not WIDTHxHEIGHT, such as 640x480")
     return int(match[1]), int(match[2])
 
@@ -29,8 +30,10 @@ def add_model_option(parser: argparse.ArgumentParser) -> None:
 
 def add_segmenter_options(parser: argparse.ArgumentParser) -> None:
     add_model_option(parser)
-    parser.add_argument("--backend", choices=BACKENDS, default="auto")
-    parser.add_argument("--precision", choices=PRECISIONS, default="auto")
+    parser.add_argument("--backend", choices=BACKENDS, help="default: auto")
+    parser.add_argument("--precision", choices=PRECISIONS, help="default: auto")
+    parser.add_argument("--tensorrt-builder", choices=TENSORRT_BUILDERS, help="default: onnx")
+    parser.add_argument("--cache-dir", type=path, metavar="DIR", help="for compiled engines")
     parser.add_argument(
         "--input-size",
         type=size,
@@ -43,10 +46,16 @@ def add_classes_option(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--classes", type=path, metavar="FILE", help=f"a class file {purpose}")
 
 
-def open_segmenter(options: argparse.Namespace) -> "Segmenter":
-    from pidnet_ros.inference.segmenter import Segmenter
+def given_parameters(options: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given, as the node's parameters."""
+    width, height = options.input_size or (None, None)
+    names = ("model", "backend", "precision", "tensorrt_builder", "cache_dir")
+    texts = {name: str(getattr(options, name)) for name in names if getattr(options, name)}
+    return texts | ({"input_width": width, "input_height": height} if width else {})
 
-    return Segmenter(options.model, options.backend, options.precision, options.input_size)
+
+def open_segmenter(options: argparse.Namespace) -> "Segmenter":
+    return Parameters(**given_parameters(options)).open_segmenter()
 
 
 def check_new_file(output: Path) -> None:

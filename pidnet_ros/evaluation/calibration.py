@@ -15,11 +15,11 @@ from pidnet_ros.inference.decode import decode_labels
 from pidnet_ros.inference.framing import fit_size, network_input
 from pidnet_ros.inference.graph import Graph
 from pidnet_ros.inference.quantize import quantize
-from pidnet_ros.inference.ranges import Ranges, activation_ranges, most_sensitive_first
+from pidnet_ros.inference.ranges import activation_ranges, most_sensitive_first
 from pidnet_ros.inference.torch_graph import TorchGraph
 from pidnet_ros.inference.tracing import deploy_graph
 from pidnet_ros.model.files import Model
-from pidnet_ros.model.info import MAX_CLASS_COST, MAX_MIOU_COST, Int8Calibration, ModelInfo
+from pidnet_ros.model.info import Int8Calibration, Int8Cost, ModelInfo
 from pidnet_ros.types import Floats, Pixels, size_of
 
 logger = logging.getLogger(__name__)
@@ -66,33 +66,39 @@ def calibrate(
             few = [images[index] for index in spread(len(images), _SENSITIVITY_FRAMES)]
             sensitive = most_sensitive_first(graph, ranges, few)
         kept = {name: limits for name, limits in ranges.items() if name not in sensitive[:count]}
-        attempts.append(_measure(graph, kept, held_out, reference))
-        if _share_of_limits(attempts[-1]) <= _HEADROOM:
+        costs = [_cost(quantize(graph, kept, sym), held_out, reference) for sym in (False, True)]
+        attempts.append(Int8Calibration(kept, costs[0], costs[1], held_out[0].truth is not None))
+        if _excess(attempts[-1]) == (_HEADROOM, _HEADROOM):
             break
-    int8 = min(attempts, key=_share_of_limits)
+    int8 = min(attempts, key=_excess)
     logger.info(
-        "INT8 costs %.2f mIoU and at most %.2f points in a class, %s on %d frames, with %d of %d "
-        "layers in float. %.1f%% of pixels keep their label. precision=auto %s use it.",
-        int8.miou_cost,
-        int8.worst_class_cost,
-        "measured against truth" if int8.against_truth else "estimated from fp32",
-        len(held_out),
+        "INT8, with %d of %d layers in float, %s on %d frames:",
         len(ranges) - len(int8.ranges),
         len(ranges),
-        100 * int8.agreement,
-        "will" if int8.keeps_accuracy else "will not",
+        "measured against truth" if int8.against_truth else "estimated from fp32",
+        len(held_out),
     )
+    for backend, cost in (("OpenVINO", int8.unsigned), ("TensorRT", int8.symmetric)):
+        logger.info(
+            "  %s loses %.2f mIoU and at most %.2f in a class, and keeps %.1f%% of labels, "
+            "so precision=auto %s use it",
+            backend,
+            cost.miou,
+            cost.worst_class,
+            100 * cost.agreement,
+            "will" if cost.share_of_limits <= 1 else "will not",
+        )
     return replace(model, info=replace(model.info, int8=int8))
 
 
-def _share_of_limits(int8: Int8Calibration) -> float:
-    return max(int8.miou_cost / MAX_MIOU_COST, int8.worst_class_cost / MAX_CLASS_COST)
+def _excess(int8: Int8Calibration) -> tuple[float, ...]:
+    return tuple(max(_HEADROOM, cost.share_of_limits) for cost in (int8.unsigned, int8.symmetric))
 
 
-def _measure(
-    graph: Graph, ranges: Ranges, frames: Sequence[CalibrationFrame], reference: list[Floats]
-) -> Int8Calibration:
-    run = TorchGraph(quantize(graph, ranges))
+def _cost(
+    quantized: Graph, frames: Sequence[CalibrationFrame], reference: list[Floats]
+) -> Int8Cost:
+    run = TorchGraph(quantized)
     classes = reference[0].shape[2]
     confusions = np.zeros((2, classes, classes))
     agreement = []
@@ -103,13 +109,7 @@ def _measure(
     present = confusions[0].sum(axis=1) >= _RAREST_SHARE * confusions[0].sum()
     before, after = (np.array([iou or 0 for iou in class_ious(c)])[present] for c in confusions)
     costs = 100 * (before - after)
-    return Int8Calibration(
-        ranges,
-        miou_cost=float(costs.mean()),
-        worst_class_cost=float(costs.max()),
-        agreement=float(np.mean(agreement)),
-        against_truth=frames[0].truth is not None,
-    )
+    return Int8Cost(float(costs.mean()), float(costs.max()), float(np.mean(agreement)))
 
 
 def _confusion(logits: Floats, truth: Pixels | None, exact: Floats) -> NDArray[Any]:

@@ -1,10 +1,12 @@
-"""Compiled engines on disk. An entry exists only for an engine that passed its self-check."""
+"""Compiled engines on disk. An engine is stored only once it has passed its self-check."""
 
 import contextlib
+import fcntl
 import hashlib
 import logging
 import os
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from pidnet_ros.atomic import write_atomically
@@ -49,6 +51,21 @@ class EngineCache:
             logger.warning("Cannot cache the engine in %s: %s", self._folder, error.strerror)
         with contextlib.suppress(OSError):  # another process may be trimming too
             self._trim()
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        """One build at a time. A second process waits, and may then find its engine made."""
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError):  # `write` reports a folder that cannot be used
+                self._folder.mkdir(parents=True, exist_ok=True)
+                descriptor = os.open(self._folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                try:
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    logger.info("Waiting for another build in %s", self._folder)
+                    fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
 
     def _path(self, key: str) -> Path:
         key_digest = hashlib.sha256(f"{self._model_digest} {key}".encode()).hexdigest()

@@ -23,7 +23,7 @@ def decode_labels(logits: Floats, size: Size) -> Pixels:
 
 def decode_boundary(logits: Floats, threshold: float, size: Size) -> Pixels:
     """255 where the probability is above `threshold`: a contest of two classes, one constant."""
-    limit = np.full_like(logits, math.log(threshold / (1 - threshold)))
+    limit = np.full_like(logits, logit(threshold))
     return _upsampled_winners(np.concatenate([limit, logits], axis=2), _OFF_ON, size)
 
 
@@ -48,12 +48,21 @@ def _upsampled_winners(scores: Floats, values: Pixels, size: Size) -> Pixels:
     return output
 
 
-def _spans(points: int, pixels: int) -> tuple[Pixels, Floats]:
-    """Along one axis: each cell's first pixel, and how far through its cell each pixel lies."""
-    cells = max(points - 1, 1)
+def positions(points: int, pixels: int) -> tuple[Pixels, Floats]:
+    """Along one axis: each pixel's cell, and how far through that cell it lies."""
     position = np.linspace(0, points - 1, pixels)
-    cell = np.minimum(position.astype(np.int64), cells - 1)
-    return np.searchsorted(cell, np.arange(cells + 1)), (position - cell).astype(np.float32)
+    cell = np.minimum(position.astype(np.int32), max(points - 2, 0))
+    return cell, (position - cell).astype(np.float32)
+
+
+def logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
+def _spans(points: int, pixels: int) -> tuple[Pixels, Floats]:
+    """As `positions`, but with each cell's first pixel."""
+    cell, fraction = positions(points, pixels)
+    return np.searchsorted(cell, np.arange(max(points, 2))), fraction
 
 
 def _kernel(function: Callable[..., None]) -> Any:

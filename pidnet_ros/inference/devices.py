@@ -1,6 +1,8 @@
 """What this machine offers. Nothing here imports torch."""
 
+import gc
 import platform
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -35,3 +37,11 @@ def has_nvidia_gpu() -> bool:
     """A desktop card, a Jetson, or a card passed into WSL."""
     markers = ("/dev/nvidiactl", "/etc/nv_tegra_release", "/usr/lib/wsl/lib/libcuda.so.1")
     return any(Path(marker).exists() for marker in markers)
+
+
+def release_gpu_memory() -> None:
+    """torch keeps freed blocks for itself until it is told otherwise."""
+    cuda = sys.modules.get("torch.cuda")
+    if cuda and cuda.is_initialized():
+        gc.collect()
+        cuda.empty_cache()

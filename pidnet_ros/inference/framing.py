@@ -1,6 +1,8 @@
 """Fitting a frame to the network's input."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import cv2
 
@@ -19,15 +21,35 @@ def fit_size(shape: Size, pixels: int) -> Size:
     return width, height
 
 
+@dataclass(frozen=True)
+class Framing:
+    """Bilinear resizing to `picture`, then padding by repeating its edges."""
+
+    picture: Size
+    padding: tuple[int, int, int, int]  # left, right, top, bottom
+
+    @classmethod
+    def of(cls, input_size: Size, margin: int) -> "Framing":
+        """With a margin, the picture spans the outermost output cells."""
+        (left, right), (top, bottom) = (_margins(side, margin) for side in input_size)
+        picture = input_size[0] - left - right, input_size[1] - top - bottom
+        return cls(picture, (left, right, top, bottom))
+
+    def resizes(self, size: Size) -> Iterator[Size]:
+        """Bilinear resizing aliases past a factor of two, so a large frame is halved first."""
+        while size[0] >= 2 * self.picture[0] and size[1] >= 2 * self.picture[1]:
+            size = size[0] // 2, size[1] // 2
+            yield size
+        if size != self.picture:
+            yield self.picture
+
+
 def network_input(rgb: Pixels, size: Size, margin: int) -> Pixels:
-    """A new image of `size`. With a margin, the picture spans the outermost output cells."""
-    (left, right), (top, bottom) = (_margins(side, margin) for side in size)
-    width, height = size[0] - left - right, size[1] - top - bottom
-    # Bilinear resizing aliases past a factor of two, and halving is far faster than INTER_AREA.
-    while rgb.shape[1] >= 2 * width and rgb.shape[0] >= 2 * height:
-        rgb = cv2.resize(rgb, (rgb.shape[1] // 2, rgb.shape[0] // 2))
-    if size_of(rgb) != (width, height):
-        rgb = cv2.resize(rgb, (width, height))
+    """A new image of `size`."""
+    framing = Framing.of(size, margin)
+    for step in framing.resizes(size_of(rgb)):
+        rgb = cv2.resize(rgb, step)
+    left, right, top, bottom = framing.padding
     return cv2.copyMakeBorder(rgb, top, bottom, left, right, cv2.BORDER_REPLICATE)
 
 

@@ -12,10 +12,13 @@ from pidnet_ros.types import Floats
 GRAPH_VERSION = 1
 
 # The input: RGB levels from 0 to 255.
-IMAGE = "image"
+IMAGE = "levels"
+# What a compiled engine calls its tensors.
+INPUT_NAME, OUTPUT_NAMES = "rgb", ("logits", "boundary")
 
 Kind = Literal[
     "conv",  # padded by half its kernel
+    "conv_relu",  # the ReLU of a convolution, plus a second input if there is one
     "affine",  # weight * x + bias, by channel
     "relu",
     "sigmoid",
@@ -60,6 +63,10 @@ class Graph:
     outputs: tuple[str, ...]  # class logits, then boundary logits if the network has that head
 
 
+def _readers(graph: Graph) -> Counter[str]:
+    return Counter([*graph.outputs, *(name for op in graph.ops for name in op.inputs)])
+
+
 def drop_unused(graph: Graph) -> Graph:
     needed, kept = set(graph.outputs), []
     for op in reversed(graph.ops):
@@ -71,7 +78,7 @@ def drop_unused(graph: Graph) -> Graph:
 
 def fold_norms(graph: Graph) -> Graph:
     """Merge each affine step into the convolution, or sum of convolutions, that feeds only it."""
-    readers = Counter([*graph.outputs, *(name for op in graph.ops for name in op.inputs)])
+    readers = _readers(graph)
     ops: dict[str, Op] = {}
     merged_into: dict[str, str] = {}
 
@@ -101,3 +108,22 @@ def fold_norms(graph: Graph) -> Graph:
         merged_into[op.name] = op.inputs[0]
         readers[op.inputs[0]] = readers[op.name]
     return Graph(tuple(ops.values()), tuple(merged_into.get(n, n) for n in graph.outputs))
+
+
+def fuse_relus(graph: Graph) -> Graph:
+    """Join each ReLU with the convolution, or convolution and sum, that feeds only it."""
+    readers, by_name = _readers(graph), {op.name: op for op in graph.ops}
+
+    def sole(name: str, kind: Kind) -> Op | None:
+        op = by_name.get(name)
+        return op if op and op.kind == kind and readers[name] == 1 else None
+
+    def fused(op: Op) -> Op:
+        total = sole(op.inputs[0], "add")
+        source, *skip = total.inputs if total else op.inputs
+        conv = sole(source, "conv")
+        if op.kind != "relu" or conv is None:
+            return op
+        return replace(conv, kind="conv_relu", name=op.name, inputs=(*conv.inputs, *skip))
+
+    return drop_unused(Graph(tuple(map(fused, graph.ops)), graph.outputs))

@@ -9,12 +9,14 @@ from pidnet_ros.inference.graph import Graph, Op
 from pidnet_ros.types import Floats
 
 
-def levels(low: float, high: float) -> tuple[float, int]:
-    """The step and the zero level for a range: unsigned from 0, and otherwise symmetric."""
-    return (high / 255, 0) if low == 0 else (max(-low, high) / 127, 128)
+def levels(low: float, high: float, symmetric: bool = False) -> tuple[float, int]:
+    """The step and the zero level for a range."""
+    return (high / 255, 0) if low == 0 and not symmetric else (max(-low, high) / 127, 128)
 
 
-def quantize(graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> Graph:
+def quantize(
+    graph: Graph, ranges: Mapping[str, tuple[float, float]], symmetric: bool = False
+) -> Graph:
     """Quantise the input and the weights of each convolution that has a range.
 
     A residual sum reads the quantised input too, so that no float copy of it need be stored.
@@ -31,7 +33,7 @@ def quantize(graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> Graph:
             (source,) = op.inputs
             if source not in quantized:
                 name = quantized[source] = f"{source}_int8"
-                step, zero_level = (1.0, 128) if op is stem else levels(*ranges[op.name])
+                step, zero_level = (1.0, 128) if op is stem else levels(*ranges[op.name], symmetric)
                 ops.append(Op("quantize", name, (source,), step=step, zero_level=zero_level))
             weight, _ = op.parameters
             steps = np.abs(weight).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-12) / 127

@@ -1,42 +1,50 @@
 """The maps of one frame."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 
+from pidnet_ros.errors import InputError
 from pidnet_ros.inference import decode
 from pidnet_ros.types import Floats, Pixels, Size
 
 
 class Result:
-    """uint8 maps at the image's size. Each is computed when it is first read, and then kept."""
+    """uint8 maps at the image's size. On the CPU each is decoded when first read, and then kept."""
 
-    def __init__(self, outputs: Sequence[Floats], size: Size, boundary_threshold: float) -> None:
-        self._outputs, self._size, self._threshold = outputs, size, boundary_threshold
-        # Not `cached_property`: before Python 3.12 it makes all results share one lock.
-        self._labels: Pixels | None = None
-        self._boundary: Pixels | None = None
-        self._confidence: Pixels | None = None
+    def __init__(self, makers: Mapping[str, Callable[[], Pixels]], wanted: Collection[str]) -> None:
+        """With no maker for the boundary, it is the labels' edges."""
+        made = {name: cache(make) for name, make in makers.items()}
+        edges = cache(lambda: decode.label_edges(made["labels"]()))
+        self._makers = {name: made.get(name, edges) for name in wanted}
+
+    @classmethod
+    def from_logits(
+        cls, outputs: Sequence[Floats], size: Size, wanted: Collection[str], threshold: float
+    ) -> "Result":
+        makers = {
+            "labels": lambda: decode.decode_labels(outputs[0], size),
+            "confidence": lambda: decode.decode_confidence(outputs[0], size),
+        }
+        if len(outputs) > 1:
+            makers["boundary"] = lambda: decode.decode_boundary(outputs[1], threshold, size)
+        return cls(makers, wanted)
 
     @property
     def labels(self) -> Pixels:
         """Class ids."""
-        if self._labels is None:
-            self._labels = decode.decode_labels(self._outputs[0], self._size)
-        return self._labels
+        return self._map("labels")
 
     @property
     def boundary(self) -> Pixels:
         """0 or 255: from the boundary head, or the labels' edges where the model has none."""
-        if self._boundary is None:
-            if len(self._outputs) > 1:
-                logits = self._outputs[1]
-                self._boundary = decode.decode_boundary(logits, self._threshold, self._size)
-            else:
-                self._boundary = decode.label_edges(self.labels)
-        return self._boundary
+        return self._map("boundary")
 
     @property
     def confidence(self) -> Pixels:
         """0 to 255: the top probability at 1/8 scale, upsampled."""
-        if self._confidence is None:
-            self._confidence = decode.decode_confidence(self._outputs[0], self._size)
-        return self._confidence
+        return self._map("confidence")
+
+    def _map(self, name: str) -> Pixels:
+        if name not in self._makers:
+            raise InputError(f"{name} was not computed; add it to `maps`")
+        return self._makers[name]()

@@ -4,16 +4,16 @@ import logging
 import operator
 import os
 import threading
-from collections import OrderedDict
+from collections.abc import Collection
 
 import numpy as np
 
-from pidnet_ros.choices import BACKENDS, PRECISIONS
-from pidnet_ros.errors import BackendError, InputError
-from pidnet_ros.inference.backends import Engine
-from pidnet_ros.inference.devices import has_nvidia_gpu
+from pidnet_ros.choices import BACKENDS, MAPS, PRECISIONS, TENSORRT_BUILDERS
+from pidnet_ros.errors import BackendError, InputError, one_line
+from pidnet_ros.inference.backends import Pipeline
+from pidnet_ros.inference.devices import release_gpu_memory
 from pidnet_ros.inference.engines import Choice, EngineBuilder
-from pidnet_ros.inference.framing import MAX_INPUT_PIXELS, fit_size, network_input
+from pidnet_ros.inference.framing import MAX_INPUT_PIXELS, fit_size
 from pidnet_ros.inference.result import Result
 from pidnet_ros.model.files import Model, open_model
 from pidnet_ros.settings import suggestion
@@ -42,26 +42,19 @@ class Segmenter:
         *,
         boundary_threshold: float | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        tensorrt_builder: str = "onnx",
     ) -> None:
         _check_choice("backend", backend, BACKENDS)
         _check_choice("precision", precision, PRECISIONS)
+        _check_choice("tensorrt_builder", tensorrt_builder, TENSORRT_BUILDERS)
         self._input_size = None if input_size is None else _checked_input_size(input_size)
         self.model = model if isinstance(model, Model) else open_model(model)
         self.boundary_threshold = boundary_threshold
-        builder = EngineBuilder(self.model, backend, precision, cache_dir)
+        builder = EngineBuilder(self.model, backend, precision, tensorrt_builder, cache_dir)
         self._builder: EngineBuilder | None = builder
-        self._choice = builder.choice
-        self._engines: OrderedDict[Size, tuple[Engine, Choice]] = OrderedDict()
+        self._choice = builder.first_choice
+        self._engines: dict[Size, tuple[Pipeline, Choice]] = {}  # the latest used last
         self._lock = threading.Lock()
-
-        # Set where this runs slower than the machine allows.
-        self.warning: str | None = None
-        if backend == "auto" and has_nvidia_gpu():
-            self.warning = (
-                "This machine has an NVIDIA GPU, but this release runs on the CPU only; "
-                "set backend to openvino or torch to accept that"
-            )
-            logger.warning("%s", self.warning)
         if not self.model.info.architecture.boundary_head:
             logger.warning(
                 "%s has no boundary head, so the boundary mask is the labels' edges",
@@ -86,6 +79,16 @@ class Segmenter:
         return self._choice.precision
 
     @property
+    def device(self) -> str:
+        """CPU, or the GPU's name."""
+        return self._choice.backend.device
+
+    @property
+    def warning(self) -> str | None:
+        """Why this runs on the CPU of a machine that has an NVIDIA GPU, and the fix."""
+        return self._choice.warning
+
+    @property
     def boundary_threshold(self) -> float | None:
         """The probability above which a pixel is a boundary. None is the model's own."""
         return self._boundary_threshold
@@ -100,42 +103,45 @@ class Segmenter:
         width, height = self.model.info.native_size
         return self._input_size or fit_size(image_size, width * height)
 
-    def prepare(self, image_size: Size) -> bool:
-        """Do now the slow work that a first image of this size would. False if there was none."""
+    def is_prepared(self, image_size: Size) -> bool:
+        return self.input_size_for(image_size) in self._engines
+
+    def prepare(self, image_size: Size) -> None:
+        """Do now the slow work that a first image of this size would."""
         check_size(image_size, "the image")
-        if self.input_size_for(image_size) in self._engines:
-            return False
         result = self(np.zeros((image_size[1], image_size[0], 3), np.uint8))
         _ = result.labels, result.confidence  # compiles the decoders
-        return True
 
-    def __call__(self, rgb: Pixels) -> Result:
-        """`rgb` is uint8, height x width x 3."""
+    def __call__(self, rgb: Pixels, maps: Collection[str] = MAPS) -> Result:
+        """`rgb` is uint8, height x width x 3. Only the wanted `maps` leave the GPU."""
         _check_image(rgb)
+        for name in maps:
+            _check_choice("map", name, MAPS)
         info, input_size = self.model.info, self.input_size_for(size_of(rgb))
-        image = network_input(rgb, input_size, info.input_margin)
-        with self._lock:
-            engine, self._choice = self._engine(input_size)
-            outputs = engine(image)
-        if not all(np.isfinite(output).all() for output in outputs):
-            raise BackendError(f"{self._choice} gave NaN or infinite logits; try precision fp32")
-        return Result(outputs, size_of(rgb), self._boundary_threshold or info.boundary_threshold)
+        pipeline, choice = self._engine(input_size)
+        threshold = self._boundary_threshold or info.boundary_threshold
+        try:
+            return pipeline.segment(rgb, info.input_margin, maps, threshold)
+        except RuntimeError as error:
+            self._engines.pop(input_size, None)  # the next image gets a new one
+            raise BackendError(f"{choice} failed: {one_line(error)}") from error
 
-    def _engine(self, size: Size) -> tuple[Engine, Choice]:
-        if self._builder is None:
-            raise BackendError("this Segmenter is closed")
-        if size not in self._engines:
-            self._engines[size] = self._builder.build(size)
-            if len(self._engines) > _ENGINES_IN_MEMORY:
-                self._engines.popitem(last=False)
-        self._engines.move_to_end(size)
-        return self._engines[size]
+    def _engine(self, size: Size) -> tuple[Pipeline, Choice]:
+        with self._lock:
+            builder, engines = self._builder, self._engines
+            if builder is None:
+                raise BackendError("this Segmenter is closed")
+            engine = engines.pop(size) if size in engines else builder.build(size)
+            engines[size] = engine
+            if len(engines) > _ENGINES_IN_MEMORY:
+                del engines[next(iter(engines))]
+            self._choice = engine[1]
+            return engine
 
     def close(self) -> None:
         """Free the engines. Results stay valid."""
-        with self._lock:
-            self._builder = None
-            self._engines.clear()
+        self._builder, self._engines = None, {}
+        release_gpu_memory()
 
     def __enter__(self) -> "Segmenter":
         return self

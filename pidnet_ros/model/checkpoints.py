@@ -10,7 +10,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from pidnet_ros.errors import ModelError
+from pidnet_ros.errors import ModelError, one_line
 from pidnet_ros.model.files import is_safetensors
 
 _ZIP_MAGIC = b"PK"
@@ -70,8 +70,7 @@ def read_checkpoint(content: bytes) -> dict[Any, Any]:
     except ModelError:
         raise
     except Exception as error:  # a damaged pickle can raise anything
-        cause = str(error).partition("\n")[0] or type(error).__name__
-        raise ModelError(f"it is truncated or damaged ({cause})") from error
+        raise ModelError(f"it is truncated or damaged ({one_line(error)})") from error
     if not isinstance(checkpoint, dict) or isinstance(checkpoint, _Inert):
         raise ModelError(
             "it holds a pickled object, not tensors; save `model.state_dict()` instead"

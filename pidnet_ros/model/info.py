@@ -14,23 +14,31 @@ MAX_MIOU_COST, MAX_CLASS_COST = 0.5, 2.0
 
 
 @dataclass(frozen=True)
+class Int8Cost:
+    """Against fp32, on frames kept out of calibration."""
+
+    miou: float  # points of 100 lost
+    worst_class: float
+    agreement: float  # the share of pixels that keep their label
+
+    @property
+    def share_of_limits(self) -> float:
+        """Above 1, `auto` does not take INT8."""
+        return max(self.miou / MAX_MIOU_COST, self.worst_class / MAX_CLASS_COST)
+
+
+@dataclass(frozen=True)
 class Int8Calibration:
     # The range of each convolution's input, by layer name. A layer that is absent stays in float.
     ranges: dict[str, tuple[float, float]]
-    # What INT8 costs against fp32 on frames kept out of calibration, in points of 100.
-    miou_cost: float
-    worst_class_cost: float
-    agreement: float  # the share of pixels with the same label as in fp32
+    unsigned: Int8Cost  # with all 256 levels for a ReLU's output, as OpenVINO has them
+    symmetric: Int8Cost  # with half of them, as TensorRT needs
     against_truth: bool  # else the costs are estimated from fp32's own probabilities
 
     def __post_init__(self) -> None:
         for name, (low, high) in self.ranges.items():
             if not -math.inf < low <= 0 < high < math.inf:
                 raise ModelError(f"the INT8 range of {name} is {low} to {high}")
-
-    @property
-    def keeps_accuracy(self) -> bool:
-        return self.miou_cost <= MAX_MIOU_COST and self.worst_class_cost <= MAX_CLASS_COST
 
 
 @dataclass(frozen=True)
@@ -77,7 +85,8 @@ class ModelInfo:
             labels = fields.pop("labels")
             if int8 := fields.pop("int8", None):
                 ranges = {name: (low, high) for name, (low, high) in int8.pop("ranges").items()}
-                fields["int8"] = Int8Calibration(ranges, **int8)
+                costs = {name: Int8Cost(**int8[name]) for name in ("unsigned", "symmetric")}
+                fields["int8"] = Int8Calibration(ranges, **int8 | costs)
             return cls(
                 architecture=Architecture(**fields.pop("architecture")),
                 labels=LabelSet(tuple(labels["names"]), tuple(map(tuple, labels["colors"]))),

@@ -1,11 +1,14 @@
 """The node's parameters. This imports no ROS, so the launch file and the tests can read it."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from pidnet_ros.choices import BACKENDS, PRECISIONS
+from pidnet_ros.choices import BACKENDS, PRECISIONS, TENSORRT_BUILDERS
 from pidnet_ros.errors import InputError
 from pidnet_ros.settings import suggestion
+
+if TYPE_CHECKING:
+    from pidnet_ros.inference.segmenter import Segmenter
 
 
 def _parameter(default: Any, description: str, **rules: Any) -> Any:
@@ -18,6 +21,9 @@ class Parameters:
     model: str = _parameter("", "Path of a model file. Empty is the default model")
     backend: str = _parameter("auto", "What runs the network", choices=BACKENDS)
     precision: str = _parameter("auto", "The network's arithmetic", choices=PRECISIONS)
+    tensorrt_builder: str = _parameter(
+        "onnx", "How TensorRT engines are built", choices=TENSORRT_BUILDERS
+    )
     input_width: int = _parameter(
         0, "Width of the network's input. 0 follows the camera's shape", limits=(0, 16384)
     )
@@ -65,6 +71,19 @@ class Parameters:
         if bool(self.input_width) != bool(self.input_height):
             raise InputError("set both input_width and input_height, or leave both at 0")
         return (self.input_width, self.input_height) if self.input_width else None
+
+    def open_segmenter(self) -> "Segmenter":
+        from pidnet_ros.inference.segmenter import Segmenter
+
+        return Segmenter(
+            self.model or None,
+            self.backend,
+            self.precision,
+            self.input_size,
+            boundary_threshold=self.boundary_threshold or None,
+            cache_dir=self.cache_dir or None,
+            tensorrt_builder=self.tensorrt_builder,
+        )
 
 
 PARAMETER_RULES = {parameter.name: parameter.metadata for parameter in fields(Parameters)}

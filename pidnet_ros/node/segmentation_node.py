@@ -54,16 +54,8 @@ class SegmentationNode(LifecycleNode):
             raise PidnetError("the node could not be activated; the log says why")
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
-        settings = self._settings
         try:
-            self._segmenter = Segmenter(
-                settings.model or None,
-                settings.backend,
-                settings.precision,
-                settings.input_size,
-                boundary_threshold=settings.boundary_threshold or None,
-                cache_dir=settings.cache_dir or None,
-            )
+            self._segmenter = self._settings.open_segmenter()
             self._outputs = Outputs(self, self._segmenter.model.info.labels)
         except Exception as error:  # rclpy would swallow it
             expected = isinstance(error, PidnetError)
@@ -174,6 +166,7 @@ class SegmentationNode(LifecycleNode):
                 "model": segmenter.model.name,
                 "model_hash": segmenter.model.digest,
                 "backend": segmenter.backend,
+                "device": segmenter.device,
                 "precision": segmenter.precision,
                 "classes": ", ".join(segmenter.class_names),
             } | values

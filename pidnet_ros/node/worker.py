@@ -66,8 +66,9 @@ class Worker:
             return
         rgb = message_to_rgb(message)
         # This runs once even with no listener, so that the first need not wait for a build.
-        with self._statistics.preparing():
-            built = self._segmenter.prepare(size_of(rgb))
+        if built := not self._segmenter.is_prepared(size_of(rgb)):
+            with self._statistics.preparing():
+                self._segmenter.prepare(size_of(rgb))
         # A build ages the frame. Skip just one, or ever-changing sizes would get no answer.
         self._skipped_last = built and self._waiting is not None and not self._skipped_last
         if self._skipped_last:

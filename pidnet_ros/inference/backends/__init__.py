@@ -1,42 +1,44 @@
-"""What a backend must do: build and run the network, and no more."""
+"""What a backend must do: build the network, and put it in its device's pipeline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
-from pidnet_ros.errors import BackendError
+from pidnet_ros.errors import BackendError, one_line
 from pidnet_ros.inference.graph import Graph
+from pidnet_ros.inference.result import Result
 from pidnet_ros.types import Floats, Pixels, Size
 
-# From an RGB image of the built size to new arrays of logits, each rows x columns x channels.
-Engine = Callable[[Pixels], list[Floats]]
+
+class Pipeline(Protocol):
+    def logits(self, image: Pixels) -> list[Floats]:
+        """The network alone, on an image of its input size. Each is rows x columns x channels."""
+
+    def segment(self, rgb: Pixels, margin: int, maps: Collection[str], threshold: float) -> Result:
+        """The whole job, on a frame of any size."""
 
 
 class Backend(Protocol):
     name: str
+    device: str  # CPU, or the GPU's name
     identity: str  # the library's version and the device, which a compiled engine is tied to
     precisions: tuple[str, ...]  # all that run on this device
     fast_precisions: tuple[str, ...]  # those that `auto` considers, fastest first
+    symmetric_int8: bool
 
     def compile(self, graph: Graph, size: Size, precision: str) -> bytes:
         """What `load` needs, to be cached."""
 
-    def load(self, compiled: bytes, graph: Callable[[], Graph], precision: str) -> Engine:
+    def load(
+        self, compiled: bytes, graph: Callable[[], Graph], size: Size, precision: str
+    ) -> Pipeline:
         """`graph` imports torch, so call it only if `compiled` is not enough."""
 
 
-def open_backend(name: str) -> Backend:
+@contextmanager
+def needing(package: str, fix: str) -> Iterator[None]:
+    """Report an import that fails. A broken binary package can raise more than ImportError."""
     try:
-        if name == "openvino":
-            from pidnet_ros.inference.backends.openvino import OpenVinoBackend
-
-            return OpenVinoBackend()
-        if name == "torch":
-            from pidnet_ros.inference.backends.torch import TorchBackend
-
-            return TorchBackend()
-    except ImportError as error:
-        packages = {"openvino": "openvino onnx", "torch": "torch"}[name]
-        raise BackendError(
-            f"{name} cannot be imported ({error}); pip install {packages}"
-        ) from error
-    raise BackendError(f"this release has no {name} backend; choose openvino or torch")
+        yield
+    except (ImportError, OSError, AttributeError) as error:
+        raise BackendError(f"{package} cannot be imported ({one_line(error)}); {fix}") from error

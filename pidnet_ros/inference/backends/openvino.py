@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from pidnet_ros.inference.backends import Engine
+from pidnet_ros.inference.backends import Pipeline, needing
+from pidnet_ros.inference.cpu_pipeline import CpuPipeline
 from pidnet_ros.inference.devices import cpu_features, cpu_identity
 from pidnet_ros.inference.graph import Graph
 from pidnet_ros.types import Floats, Pixels, Size
@@ -30,12 +31,13 @@ def import_openvino() -> Any:
 
 
 class OpenVinoBackend:
-    name = "openvino"
+    name, device, symmetric_int8 = "openvino", "CPU", False
 
     def __init__(self) -> None:
-        openvino = import_openvino()
-        if importlib.util.find_spec("onnx") is None:
-            raise ImportError("No module named 'onnx'")
+        with needing("openvino", "pip install openvino onnx"):
+            openvino = import_openvino()
+            if importlib.util.find_spec("onnx") is None:
+                raise ImportError("No module named 'onnx'")
         self._core = openvino.Core()
         self.identity = f"{openvino.get_version()} {cpu_identity()}"
         native = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
@@ -51,7 +53,9 @@ class OpenVinoBackend:
         self._core.compile_model(model, "CPU", self._settings(precision)).export_model(stream)
         return stream.getvalue()
 
-    def load(self, compiled: bytes, graph: Callable[[], Graph], precision: str) -> Engine:
+    def load(
+        self, compiled: bytes, graph: Callable[[], Graph], size: Size, precision: str
+    ) -> Pipeline:
         model = self._core.import_model(io.BytesIO(compiled), "CPU", self._settings(precision))
         request = model.create_infer_request()
 
@@ -59,7 +63,7 @@ class OpenVinoBackend:
             outputs = request.infer([image[None]], share_inputs=True)
             return [output[0] for output in outputs.values()]
 
-        return run
+        return CpuPipeline(run, size)
 
     def _settings(self, precision: str) -> dict[str, Any]:
         if precision == "int8":  # the layers between the quantised ones

@@ -1,12 +1,15 @@
-"""PyTorch on the CPU."""
+"""PyTorch, on the CPU or on CUDA."""
 
 from collections.abc import Callable
 
 import torch
 
-from pidnet_ros.inference.backends import Engine
+from pidnet_ros.inference.backends import Pipeline
+from pidnet_ros.inference.cpu_pipeline import CpuPipeline
+from pidnet_ros.inference.cuda.device import CudaDevice
+from pidnet_ros.inference.cuda.pipeline import CudaPipeline
 from pidnet_ros.inference.devices import cpu_has_bf16, cpu_identity
-from pidnet_ros.inference.graph import Graph
+from pidnet_ros.inference.graph import Graph, fuse_relus
 from pidnet_ros.inference.torch_graph import TorchGraph
 from pidnet_ros.types import Size
 
@@ -14,15 +17,33 @@ _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class TorchBackend:
-    name = "torch"
-    precisions = tuple(_DTYPES)
+    name, symmetric_int8 = "torch", False
 
-    def __init__(self) -> None:
-        self.identity = f"{torch.__version__} {cpu_identity()}"
-        self.fast_precisions: tuple[str, ...] = ("bf16", "fp32") if cpu_has_bf16() else ("fp32",)
+    def __init__(self, gpu: CudaDevice | None = None) -> None:
+        self._gpu = gpu
+        self.device = gpu.name if gpu else "CPU"
+        self.identity = (
+            f"{torch.__version__} {(gpu.name, gpu.capability) if gpu else cpu_identity()}"
+        )
+        self.precisions: tuple[str, ...] = tuple(_DTYPES)
+        half = ("fp16",) if gpu else ("bf16",) if cpu_has_bf16() else ()
+        self.fast_precisions: tuple[str, ...] = (*half, "fp32")
 
     def compile(self, graph: Graph, size: Size, precision: str) -> bytes:
         return b""  # the empty cache entry still records that the self-check passed
 
-    def load(self, compiled: bytes, graph: Callable[[], Graph], precision: str) -> Engine:
-        return TorchGraph(graph(), _DTYPES[precision])
+    def load(
+        self, compiled: bytes, graph: Callable[[], Graph], size: Size, precision: str
+    ) -> Pipeline:
+        fused, dtype = fuse_relus(graph()), _DTYPES[precision]
+        if self._gpu is None:
+            return CpuPipeline(TorchGraph(fused, dtype), size)
+        with self._gpu.active():
+            network = TorchGraph(fused, dtype, self._gpu.place)
+
+        def run(image: torch.Tensor) -> list[torch.Tensor]:
+            # The fastest kernels, but no TF32, so that fp32 means what it says.
+            with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+                return network.logits(image)
+
+        return CudaPipeline(run, size, self._gpu)

@@ -1,0 +1,54 @@
+"""Which backends a name stands for on this machine, fastest first."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from pidnet_ros.errors import BackendError, InputError
+from pidnet_ros.inference import devices
+from pidnet_ros.inference.backends import Backend, needing
+
+if TYPE_CHECKING:
+    from pidnet_ros.inference.cuda.device import CudaDevice
+
+
+def backend_openers(name: str, tensorrt_builder: str) -> list[Callable[[], Backend]]:
+    """Each raises BackendError, with the fix, if its backend cannot run."""
+
+    def tensorrt() -> Backend:
+        gpu = open_gpu()
+        from pidnet_ros.inference.backends.tensorrt import TensorRtBackend
+
+        return TensorRtBackend(gpu, tensorrt_builder)
+
+    if tensorrt_builder != "onnx" and name not in ("auto", "tensorrt"):
+        raise InputError(f"the {tensorrt_builder} builder is for the tensorrt backend, not {name}")
+    if name == "tensorrt" or tensorrt_builder != "onnx":
+        return [tensorrt]
+    if name == "openvino":
+        return [_openvino]
+    on_gpu = devices.has_nvidia_gpu()  # asking torch would mean importing it
+    if name == "torch":
+        return [lambda: _torch(open_gpu())] * on_gpu + [_torch]
+    return [tensorrt, lambda: _torch(open_gpu())] * on_gpu + [_openvino, _torch]
+
+
+def open_gpu() -> "CudaDevice":
+    if not devices.has_nvidia_gpu():
+        raise BackendError(
+            "this machine shows no NVIDIA GPU; check the driver, or use backend auto"
+        )
+    with needing("torch", "install a CUDA build of torch"):
+        from pidnet_ros.inference.cuda.device import CudaDevice
+    return CudaDevice()
+
+
+def _torch(gpu: "CudaDevice | None" = None) -> Backend:
+    with needing("torch", "pip install torch"):
+        from pidnet_ros.inference.backends.torch import TorchBackend
+    return TorchBackend(gpu)
+
+
+def _openvino() -> Backend:
+    from pidnet_ros.inference.backends.openvino import OpenVinoBackend
+
+    return OpenVinoBackend()

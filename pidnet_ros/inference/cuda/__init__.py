@@ -1,0 +1,1 @@
+"""The GPU pipeline, shared by TensorRT and torch."""

@@ -11,6 +11,7 @@ VENV_OPTIONS := --system-site-packages
 ROS_PACKAGES := $(shell $(PYTHON) -c "import numpy; print('numpy==' + numpy.__version__)")
 else
 ROS_PACKAGES := -r test/requirements/ros_wheels.txt
+GENERATE_MESSAGES := $(BIN)/python test/generate_vision_msgs.py
 endif
 
 # A sourced ROS brings pytest plugins that only suit its own, older pytest.
@@ -35,6 +36,7 @@ $(READY): setup.py $(wildcard test/requirements/*.txt)
 	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
 	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/pip install -r test/requirements/torch.txt
 	$(BIN)/pip install -e ".[test]" -r test/requirements/tools.txt $(ROS_PACKAGES)
+	-$(GENERATE_MESSAGES)
 	touch $@
 
 # With the Python that has the GPU's torch and TensorRT, and pytest. It installs nothing.

@@ -8,10 +8,11 @@
   <!-- The default model's weights only: see pidnet_ros/weights/README.md. -->
   <license>CC-BY-NC-4.0</license>
 
-  <!-- torch, numba and safetensors come from pip: see docs/install.md. -->
+  <!-- torch, numba, rosbags and safetensors come from pip: see docs/install.md. -->
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>

@@ -18,7 +18,7 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["pidnet_ros", "pidnet_ros.*"]), "pidnet_training"],
     package_dir={"pidnet_training": "training"},
-    package_data={"pidnet_ros": ["py.typed", "weights/*"]},
+    package_data={"pidnet_ros": ["py.typed", "weights/*", "evaluation/*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/pidnet_ros"]),
         (SHARE, ["package.xml"]),
@@ -29,6 +29,7 @@ setup(
         (f"{SHARE}/config/recipes", glob("config/recipes/*.yaml")),
     ],
     install_requires=[
+        "jinja2>=3",
         "numba>=0.56",
         "numpy>=1.21",
         "numpy<2; 'tegra' in platform_release",
@@ -44,7 +45,7 @@ setup(
         "openvino": OPENVINO,
         "onnx": ["onnx>=1.14"],
         "train": TRAIN,
-        "test": [*OPENVINO, *TRAIN, "onnxruntime", "pytest"],
+        "test": [*OPENVINO, *TRAIN, "onnxruntime", "pytest", "scikit-learn", "cityscapesscripts"],
     },
     entry_points={
         "console_scripts": [

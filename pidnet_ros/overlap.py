@@ -8,16 +8,16 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
-_THREADS = 3
 
-
-def overlapped(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+def overlapped(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int = 3
+) -> Iterator[Outcome]:
     """Like `map`, in order. Unlike `Executor.map`, it reads only a few items ahead."""
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[Outcome]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > _THREADS:
+            if len(pending) > threads:
                 yield pending.popleft().result()
         for future in pending:
             yield future.result()

@@ -1,5 +1,10 @@
 """Small files and data sets, as users would have them."""
 
+import os
+import socket
+import subprocess
+import sys
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -55,3 +60,14 @@ def street_video(path, count=5):
         writer.write(render_street((320, 240), index)[0][..., ::-1].copy())
     writer.release()
     return path
+
+
+def torchrun(module, *arguments):
+    """Run a module in two processes, on loopback."""
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", module, *arguments]
+    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.run(command, env=environment, capture_output=True, text=True)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from pidnet_ros import InputError
+from pidnet_ros.data.public_schemes import CITYSCAPES_SCHEME
 from pidnet_ros.evaluation.metrics import Tally
 from pidnet_ros.inference.decode import label_edges
 
@@ -43,3 +44,33 @@ def test_an_id_outside_the_classes_is_never_scored():
     ones = np.ones((4, 4), np.uint8)
     with pytest.raises(InputError, match="outside"):
         Tally.of_frame(ones * 9, ones, ones, 2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_scores_agree_with_scikit_learn_and_cityscapesscripts(seed):
+    sklearn = pytest.importorskip("sklearn.metrics")
+    cityscapes = pytest.importorskip("cityscapesscripts.evaluation.evalPixelLevelSemanticLabeling")
+    random = np.random.default_rng(seed)
+    to_class = np.array([CITYSCAPES_SCHEME.by_id[mask_id] for mask_id in range(34)], np.uint8)
+    scored_ids = np.flatnonzero(to_class != 255)
+    truth_ids = random.integers(0, 30, (10, 20)).repeat(3, axis=1)  # two classes never occur
+    guesses = random.choice(scored_ids[:-2], truth_ids.shape)
+    right = (random.random(truth_ids.shape) < 0.6) & (to_class[truth_ids] != 255)
+    predicted_ids = np.where(right, truth_ids, guesses)
+    truth, labels = to_class[truth_ids], to_class[predicted_ids]
+    tally = Tally.of_frame(truth, labels, labels * 0, 19)
+    scores = tally.scores(list(CITYSCAPES_SCHEME.labels.names))
+
+    pair = truth[truth != 255], labels[truth != 255]
+    assert np.array_equal(
+        tally.confusion[:, :-1], sklearn.confusion_matrix(*pair, labels=range(19))
+    )
+    assert scores["miou"] == pytest.approx(sklearn.jaccard_score(*pair, average="macro"))
+    assert scores["pixel_accuracy"] == pytest.approx(sklearn.accuracy_score(*pair))
+
+    matrix = cityscapes.generateMatrix(cityscapes.args)
+    np.add.at(matrix, (truth_ids, predicted_ids), 1)
+    theirs = {i: cityscapes.getIouScoreForLabel(i, matrix, cityscapes.args) for i in scored_ids}
+    ours = [np.nan if iou is None else iou for iou in scores["iou"].values()]
+    assert ours == pytest.approx(list(theirs.values()), nan_ok=True)
+    assert scores["miou"] == pytest.approx(cityscapes.getScoreAverage(theirs, cityscapes.args))

@@ -1,6 +1,4 @@
-import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -8,7 +6,7 @@ import time
 import numpy as np
 import pytest
 import torch
-from samples import SHAPE_CLASSES, shapes, shapes_dataset, street_dataset
+from samples import SHAPE_CLASSES, shapes, shapes_dataset, street_dataset, torchrun
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pidnet_ros import InputError, ModelError, Segmenter
@@ -83,16 +81,9 @@ def test_a_killed_run_ends_with_the_same_weights(run, data, tmp_path):
 
 
 def test_two_processes_train_one_model(data, tmp_path):
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    command = [*torchrun, f"--master-port={port}", *TRAIN, *QUICK, "--data", data, "-o", tmp_path]
-    environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
-    printed = subprocess.check_output(
-        [sys.executable, *command], env=environment, stderr=subprocess.STDOUT, text=True
-    )
-    assert printed.count("epoch 4/4: loss") == 1
+    finished = torchrun("pidnet_training", *QUICK, "--data", data, "-o", tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stderr.count("epoch 4/4: loss") == 1
     assert accuracy(tmp_path / "model.safetensors") > 0.85
 
 

@@ -4,13 +4,25 @@ import sys
 from collections.abc import Sequence
 
 from pidnet_ros import __version__
-from pidnet_ros.cli import build, calibrate, convert, demo, doctor, evaluate, export, fetch, segment
+from pidnet_ros.cli import (
+    bag,
+    build,
+    calibrate,
+    convert,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    fetch,
+    segment,
+)
 from pidnet_ros.cli.running import Parser, run_command
 
 _COMMANDS = {
     "demo": demo,
     "segment": segment,
     "eval": evaluate,
+    "bag": bag,
     "build": build,
     "export": export,
     "convert": convert,

@@ -14,12 +14,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--json", type=shared.path, metavar="FILE", help="also write the scores here"
     )
     shared.add_classes_option(parser, "for the masks (default: the one in the data set)")
+    shared.add_class_map_option(parser)
     shared.add_segmenter_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
     from pidnet_ros.data.datasets import open_dataset
     from pidnet_ros.data.masks import MaskScheme
+    from pidnet_ros.evaluation.label_join import read_class_map
     from pidnet_ros.evaluation.metrics import score_table
     from pidnet_ros.evaluation.scoring import score_samples
 
@@ -34,7 +36,9 @@ def run(options: argparse.Namespace) -> None:
             raise InputError(f"{split.unpaired[0]} (unpaired files in all: {len(split.unpaired)})")
         if not split.samples:
             raise InputError(f"the split {name} of {data.root} is empty")
-        scores = score_samples(segmenter, split.samples, data.scheme)
+        scores = score_samples(
+            segmenter, split.samples, data.scheme, read_class_map(options.class_map)
+        )
         details = {"split": name, "backend": segmenter.backend, "precision": segmenter.precision}
     print(score_table(scores))
     if options.json:

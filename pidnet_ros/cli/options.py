@@ -24,14 +24,18 @@ def size(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def add_model_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", type=path, help="a model file (default: the packaged model)")
+def add_model_option(parser: argparse.ArgumentParser, action: str = "store") -> None:
+    parser.add_argument(
+        "--model", type=path, action=action, help="a model file (default: the packaged model)"
+    )
 
 
-def add_segmenter_options(parser: argparse.ArgumentParser) -> None:
-    add_model_option(parser)
+def add_segmenter_options(parser: argparse.ArgumentParser, comparing: bool = False) -> None:
+    """With `comparing`, --model and --precision may be repeated, and give lists."""
+    action = "append" if comparing else "store"
+    add_model_option(parser, action)
     parser.add_argument("--backend", choices=BACKENDS, help="default: auto")
-    parser.add_argument("--precision", choices=PRECISIONS, help="default: auto")
+    parser.add_argument("--precision", choices=PRECISIONS, action=action, help="default: auto")
     parser.add_argument("--tensorrt-builder", choices=TENSORRT_BUILDERS, help="default: onnx")
     parser.add_argument("--cache-dir", type=path, metavar="DIR", help="for compiled engines")
     parser.add_argument(
@@ -44,6 +48,15 @@ def add_segmenter_options(parser: argparse.ArgumentParser) -> None:
 
 def add_classes_option(parser: argparse.ArgumentParser, purpose: str) -> None:
     parser.add_argument("--classes", type=path, metavar="FILE", help=f"a class file {purpose}")
+
+
+def add_class_map_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--class-map",
+        type=path,
+        metavar="FILE",
+        help="YAML lines `name: other name`, to join classes",
+    )
 
 
 def given_parameters(options: argparse.Namespace) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """Image topics of ROS 1 and ROS 2 bags, read with no ROS installed."""
 
+import itertools
+import re
 import shutil
-import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,22 +14,19 @@ from typing import Any
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+from pidnet_ros.data.bag_salvage import MAX_RECORD_BYTES, SalvagedReader, zstd
 from pidnet_ros.data.images import natural_order
 from pidnet_ros.data.messages import Content, content_of, message_to_rgb
 from pidnet_ros.data.sources import Frame, Source
-from pidnet_ros.errors import InputError
+from pidnet_ros.errors import InputError, one_line
 from pidnet_ros.settings import suggestion
+from pidnet_ros.text_files import parse_yaml, read_text
 from pidnet_ros.types import Pixels
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _STORAGE_SUFFIXES = (".mcap", ".db3", ".bag")
 _IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+_NODE_OUTPUTS = re.compile(r"\bpidnet/(\w+/)?(labels|boundary|confidence|color|overlay)\b")
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_MAX_MESSAGE_BYTES = 1 << 29
 
 
 def bag_files(path: Path) -> list[Path]:
@@ -54,6 +52,7 @@ class Record:
     data: bytes
     message_type: str
     ros1: bool
+    repeat: int = 0  # how many records of its topic came before it at the same time
 
     def message(self) -> Any:
         try:
@@ -61,10 +60,13 @@ class Record:
                 return _types(Stores.ROS1_NOETIC).deserialize_ros1(self.data, self.message_type)
             data = self.data
             if data[:4] == _ZSTD_MAGIC:  # CDR starts with a zero byte
-                data = zstd.ZstdDecompressor().decompress(data, _MAX_MESSAGE_BYTES)
+                data = zstd.ZstdDecompressor().decompress(data, MAX_RECORD_BYTES)
             return _types(Stores.ROS2_HUMBLE).deserialize_cdr(data, self.message_type)
         except Exception as error:  # damaged bytes can raise anything
             raise InputError(f"the message cannot be deserialised ({error})") from error
+
+    def stamp_ns(self) -> int:
+        return stamp_of(self.message())
 
     def rgb(self) -> Pixels:
         return message_to_rgb(self.message())
@@ -73,13 +75,19 @@ class Record:
 _types = cache(get_typestore)
 
 
+def stamp_of(message: Any) -> int:
+    return message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
+
+
 class Bag:
     """A folder or a bare file. Open it with `with`."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.counts: dict[str, int] = {}  # messages by image topic
-        self._readers: list[Any] = []
+        self.warnings: list[str] = []
+        self.start_ns = 0
+        self._readers: list[tuple[Path, Any]] = []
         self._stack = ExitStack()
 
     def __enter__(self) -> "Bag":
@@ -93,9 +101,11 @@ class Bag:
             for index, file in enumerate(files):
                 reader = self._open(file, scratch / f"{index}{_storage_suffix(file)}")
                 stack.callback(reader.close)
-                self._readers.append(reader)
+                self._readers.append((file, reader))
             self._stack = stack.pop_all()
-        for reader in self._readers:
+        self.start_ns = min(reader.start_time for _, reader in self._readers)
+        self._note_missing(files)
+        for _, reader in self._readers:
             for connection in reader.connections:
                 if _type_of(connection) in _IMAGE_TYPES and connection.msgcount:
                     earlier = self.counts.get(connection.topic, 0)
@@ -106,26 +116,65 @@ class Bag:
         self._stack.close()
 
     def _open(self, file: Path, plain: Path) -> Any:
+        if file.suffix == ".zstd":
+            # What unpacks before any damage is salvaged below.
+            with (
+                suppress(EOFError, zstd.ZstdError),
+                zstd.open(file) as packed,
+                plain.open("wb") as out,
+            ):
+                shutil.copyfileobj(packed, out, 1 << 13)
+        else:
+            plain.symlink_to(file.resolve())  # rosbags puts the path in a URI without quoting it
         try:
-            if file.suffix == ".zstd":
-                with zstd.open(file) as packed, plain.open("wb") as unpacked:
-                    shutil.copyfileobj(packed, unpacked)
-            else:
-                plain.symlink_to(
-                    file.resolve()
-                )  # rosbags puts the path in a URI without quoting it
+            log = file.with_name(f"{file.name}-wal")
+            if log.exists() and log.stat().st_size:
+                raise InputError("its last messages are still in SQLite's log")
             reader = (rosbag1 if plain.suffix == ".bag" else rosbag2).Reader(plain)
             reader.open()
+            return reader
         except Exception as error:  # a damaged file can raise anything
-            raise InputError(f"cannot read {file}: {error}") from error
-        return reader
+            cause = one_line(error).replace(str(plain), file.name).rstrip(".")
+        salvaged = SalvagedReader(plain)
+        if not salvaged.connections and len(bag_files(self.path)) == 1:
+            salvaged.close()
+            raise InputError(f"cannot read any image from {file}: {cause}")
+        count = sum(connection.msgcount for connection in salvaged.connections)
+        self._warn(f"{file.name} was cut off or is damaged ({cause}); {count} images could be read")
+        return salvaged
 
-    def records(self, topic: str) -> Iterator[Record]:
-        for reader in self._readers:
+    def _warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+
+    def _note_missing(self, files: list[Path]) -> None:
+        with suppress(InputError, KeyError, TypeError):
+            metadata = parse_yaml(read_text(self.path / "metadata.yaml"), "")
+            listed = metadata["rosbag2_bagfile_information"]["relative_file_paths"]
+            if missing := {Path(name).name for name in listed} - {file.name for file in files}:
+                self._warn(
+                    f"{len(missing)} of the {len(listed)} files in metadata.yaml are missing"
+                )
+
+    def records(
+        self, topic: str, start: int | None = None, stop: int | None = None
+    ) -> Iterator[Record]:
+        """Those recorded from `start` until before `stop`, in nanoseconds."""
+        previous, repeat = None, 0
+        for file, reader in self._readers:
             connections = [c for c in reader.connections if c.topic == topic]
-            ros1 = isinstance(reader, rosbag1.Reader)
-            for connection, time_ns, data in reader.messages(connections) if connections else ():
-                yield Record(time_ns, data, _type_of(connection), ros1)
+            ros1 = _storage_suffix(file) == ".bag"
+            try:
+                for connection, time_ns, data in (
+                    reader.messages(connections, start, stop) if connections else ()
+                ):
+                    previous, repeat = time_ns, repeat + 1 if time_ns == previous else 0
+                    yield Record(time_ns, data, _type_of(connection), ros1, repeat)
+            except Exception as error:  # a damaged file can raise anything
+                self._warn(f"{file.name} is damaged, so the rest of it is lost ({one_line(error)})")
+
+    def record_at(self, topic: str, time_ns: int, repeat: int) -> Record:
+        return next(itertools.islice(self.records(topic, time_ns, time_ns + 1), repeat, None))
 
     def source(self, topic: str) -> Source:
         frames = (
@@ -141,9 +190,13 @@ class Bag:
         hint = suggestion(name, self.counts) if self.counts else "it has none"
         raise InputError(f"{self.path} has no image topic {name}; {hint}")
 
-    def picture_topic(self, name: str | None) -> str:
-        """The named topic, or else the only colour topic, or else the only picture topic."""
-        topics = [self.image_topic(name)] if name else self.counts
+    def picture_topic(self, name: str | None, masks: Collection[str] = ()) -> str:
+        """The named topic, or else the only colour topic, or else the only picture topic.
+
+        `masks` are topics known to hold labels. A recording of the node's own is passed over too.
+        """
+        pictures = [t for t in self.counts if t not in masks and not _NODE_OUTPUTS.search(t)]
+        topics = [self.image_topic(name)] if name else pictures
         contents = {topic: self._content(topic) for topic in topics}
         for wanted in ("colour", "grey"):
             fitting = [topic for topic, content in contents.items() if content == wanted]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pidnet_ros.data.masks import MaskScheme
+from pidnet_ros.data.public_schemes import CAMVID_SCHEME, CITYSCAPES_SCHEME
 from pidnet_ros.errors import InputError, PidnetError
 from pidnet_ros.model.labels import IGNORE, Color, LabelSet
 from pidnet_ros.settings import parse_settings, suggestion
@@ -26,6 +27,7 @@ _RGB = r"(?P<red>\d+)[,\s]+(?P<green>\d+)[,\s]+(?P<blue>\d+)"
 _CVAT_LINE = re.compile(rf"(?P<name>.+?)\s*:\s*{_RGB}\s*(:.*)?")
 _COLOR_FIRST_LINE = re.compile(rf"{_RGB}\s+(?P<name>.+)")
 _NUMBERED_LINE = re.compile(r"\d+\s*[\s:,;=.)]\s*\D.*|.*\D\s*[\t:,;=]\s*\d+")
+_PUBLIC = {"camvid": CAMVID_SCHEME, "cityscapes": CITYSCAPES_SCHEME}
 _LABELME_IGNORE = "__ignore__"
 
 
@@ -49,6 +51,9 @@ def find_class_file(folder: Path) -> Path | None:
 
 
 def read_class_file(path: Path) -> MaskScheme:
+    """The names `camvid` and `cityscapes` stand for those data sets' own ids and colours."""
+    if str(path) in _PUBLIC and not path.is_file():
+        return _PUBLIC[str(path)]
     # macOS and Windows spell an accented letter differently.
     text = unicodedata.normalize("NFC", read_text(path))
     try:

@@ -3,7 +3,6 @@
 import hashlib
 import http.client
 import shutil
-import tempfile
 import urllib.request
 import zipfile
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
+from pidnet_ros.atomic import atomic_folder
 from pidnet_ros.errors import InputError
 
 _MAX_BYTES = 1 << 30
@@ -41,10 +41,8 @@ def fetch(download: Download, folder: Path) -> None:
         if folder.is_dir() and checksum(folder, download.folders) == download.sha256:
             return
         raise InputError(f"{folder} exists and holds something else; choose a new or empty folder")
-    folder = folder.resolve()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".fetch-", dir=folder.parent) as scratch:
-        archive, unpacked = Path(scratch, "download.zip"), Path(scratch, "data")
+    with atomic_folder(folder.resolve()) as unpacked:
+        archive = unpacked.with_name(f"{unpacked.name}.zip")
         try:
             _download(download.url, archive)
             _unpack(archive, download.folders, unpacked)
@@ -52,7 +50,6 @@ def fetch(download: Download, folder: Path) -> None:
             raise InputError(f"cannot download {download.url}: {error}") from error
         if checksum(unpacked, download.folders) != download.sha256:
             raise InputError(f"{download.url} does not match its checksum, so nothing was kept")
-        unpacked.replace(folder)
 
 
 def checksum(root: Path, folders: tuple[str, ...]) -> str:

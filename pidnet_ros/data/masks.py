@@ -1,14 +1,21 @@
-"""Mask files, as ids, palettes or colours, to class ids."""
+"""Masks, as ids, palettes or colours, to class ids."""
 
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from pidnet_ros.data.images import open_header, read_bytes
+from pidnet_ros.data.messages import message_to_rgb, raw_pixels
 from pidnet_ros.errors import InputError
 from pidnet_ros.model.labels import IGNORE, Color, LabelSet
 from pidnet_ros.types import Pixels
+
+PREDICTION_TAG = "-predicted-"
+_ID_ENCODINGS = {"mono8": "u1", "8uc1": "u1", "mono16": "u2", "16uc1": "u2", "32sc1": "i4"}
 
 
 @dataclass(frozen=True)
@@ -29,15 +36,43 @@ class MaskScheme:
 
 def read_mask(path: Path, scheme: MaskScheme) -> Pixels:
     """Class ids, with `IGNORE` where there is no truth. An unknown id or colour is an error."""
-    mask = open_header(read_bytes(path), str(path))
+    labels = mask_to_ids(open_header(read_bytes(path), str(path)), scheme, str(path))
+    if path.stem.endswith(PREDICTION_TAG, 0, -8) and path.stem.endswith(prediction_tag(labels)):
+        raise InputError(
+            f"{path} is still the model's own prediction, not truth; correct it or, if it is "
+            f"right as it is, remove {path.stem[-8 - len(PREDICTION_TAG) :]} from both files' names"
+        )
+    return labels
+
+
+def prediction_tag(labels: Pixels) -> str:
+    """A file name's ending that recognises an unchanged mask, whatever ids a tool gives it."""
+    edges = np.packbits(np.diff(labels, axis=0) != 0), np.packbits(np.diff(labels, axis=1) != 0)
+    return f"{PREDICTION_TAG}{zlib.crc32(np.concatenate(edges).tobytes()):08x}"
+
+
+def message_to_ids(message: Any, scheme: MaskScheme, name: str) -> Pixels:
+    """A mask that came as an Image or a CompressedImage."""
+    if hasattr(message, "format"):
+        return mask_to_ids(open_header(memoryview(message.data), name), scheme, name)
+    id_type = _ID_ENCODINGS.get(message.encoding.lower())
+    if id_type is None:
+        return mask_to_ids(Image.fromarray(message_to_rgb(message)), scheme, name)
+    dtype = np.dtype(id_type).newbyteorder(">" if message.is_bigendian else "<")
+    values = np.ascontiguousarray(raw_pixels(message, dtype.itemsize)).view(dtype)[..., 0]
+    ids, indices = _distinct(values)
+    return _by_id(ids, scheme, name)[indices]
+
+
+def mask_to_ids(mask: Image.Image, scheme: MaskScheme, name: str) -> Pixels:
     if mask.format == "JPEG":
-        raise InputError(f"{path} is a JPEG, which blurs a mask's values; export masks as PNG")
+        raise InputError(f"{name} is a JPEG, which blurs a mask's values; export masks as PNG")
     try:
         if mask.mode == "1":
             mask = mask.convert("L").point(lambda value: value > 0)
         if mask.mode.startswith("I"):  # 16 or 32 bits
             ids, indices = _distinct(np.asarray(mask))
-            return _by_id(ids, scheme, path)[indices]
+            return _by_id(ids, scheme, name)[indices]
         if mask.mode in ("L", "P"):
             values, indices = _distinct(np.asarray(mask))
             palette = np.zeros((256, 3), np.int64)
@@ -50,7 +85,7 @@ def read_mask(path: Path, scheme: MaskScheme) -> Pixels:
             colors = [(value >> 16, value >> 8 & 255, value & 255) for value in packed]
             values = [color[0] for color in colors]
     except (OSError, SyntaxError) as error:
-        raise InputError(f"{path} is truncated or damaged ({error})") from error
+        raise InputError(f"{name} is truncated or damaged ({error})") from error
 
     grey = all(red == green == blue for red, green, blue in colors)
     known_ids = all(value in scheme.by_id for value in values)
@@ -58,12 +93,12 @@ def read_mask(path: Path, scheme: MaskScheme) -> Pixels:
     if not unknown_colors and not (mask.mode == "L" and known_ids):
         return np.array([scheme.by_color[color] for color in colors], np.uint8)[indices]
     if grey and (mask.mode != "P" or not known_ids):
-        return _by_id([color[0] for color in colors], scheme, path)[indices]
+        return _by_id([color[0] for color in colors], scheme, name)[indices]
     # An editor may reorder a palette, so its indices count only if the classes have no colours.
     if mask.mode == "P" and (grey or not scheme.by_color):
-        return _by_id(values, scheme, path)[indices]
+        return _by_id(values, scheme, name)[indices]
     raise InputError(
-        f"{path} has colours that the class file does not list: {_some(unknown_colors)}"
+        f"{name} has colours that the class file does not list: {_some(unknown_colors)}"
     )
 
 
@@ -76,10 +111,10 @@ def _distinct(values: Pixels) -> tuple[list[int], Pixels]:
     return distinct.tolist(), indices.reshape(values.shape)
 
 
-def _by_id(ids: list[int], scheme: MaskScheme, path: Path) -> Pixels:
+def _by_id(ids: list[int], scheme: MaskScheme, name: str) -> Pixels:
     unknown = [value for value in ids if value not in scheme.by_id and value != IGNORE]
     if unknown:
-        raise InputError(f"{path} has ids that belong to no class: {_some(unknown)}")
+        raise InputError(f"{name} has ids that belong to no class: {_some(unknown)}")
     return np.array([scheme.by_id.get(value, IGNORE) for value in ids], np.uint8)
 
 

@@ -73,18 +73,24 @@ def _from_raw(message: Any, encoding: str) -> Pixels:
             f"cannot read the encoding {encoding!r}; use one of {', '.join(_ENCODINGS)}"
         )
     pixel_bytes, conversion = _ENCODINGS[encoding]
-    width, height, step = message.width, message.height, message.step
-    check_size((width, height), "the frame")
+    image = raw_pixels(message, pixel_bytes)
+    if pixel_bytes == 2 and message.width % 2:
+        raise InputError(f"{encoding} needs an even width, not {message.width}")
+    return image if conversion is None else cv2.cvtColor(image, conversion)
+
+
+def raw_pixels(message: Any, pixel_bytes: int, rows: int | None = None) -> Pixels:
+    """A view of an Image's buffer without the padding of its rows: rows x width x bytes."""
+    width, step, rows = message.width, message.step, rows or message.height
+    check_size((width, message.height), "the frame")
     data = np.frombuffer(message.data, np.uint8)
     if step < width * pixel_bytes:
-        raise InputError(f"a step of {step} bytes is too short for {width} pixels of {encoding}")
-    if len(data) != height * step:
-        raise InputError(f"the frame has {len(data)} bytes, not {height} rows of {step}")
-    if pixel_bytes == 2 and width % 2:
-        raise InputError(f"{encoding} needs an even width, not {width}")
-    rows = data.reshape(height, step)[:, : width * pixel_bytes]
-    image = rows.reshape(height, width, pixel_bytes)
-    return image if conversion is None else cv2.cvtColor(image, conversion)
+        raise InputError(
+            f"a step of {step} bytes is too short for {width} pixels of {message.encoding}"
+        )
+    if len(data) != rows * step:
+        raise InputError(f"the frame has {len(data)} bytes, not {rows} rows of {step}")
+    return data.reshape(rows, step)[:, : width * pixel_bytes].reshape(rows, width, pixel_bytes)
 
 
 def _from_compressed(message: Any, image_format: str) -> Pixels:

@@ -119,6 +119,6 @@ def _confusion(logits: Floats, truth: Pixels | None, exact: Floats) -> NDArray[A
     """
     classes = logits.shape[2]
     if truth is not None:
-        return confusion_matrix(truth, decode_labels(logits, size_of(truth)), classes)
+        return confusion_matrix(truth, decode_labels(logits, size_of(truth)), classes)[:, :-1]
     probabilities = torch.from_numpy(exact).softmax(dim=2).flatten(0, 1).numpy()
     return probabilities.T @ np.eye(classes, dtype=np.float32)[logits.argmax(axis=2).ravel()]

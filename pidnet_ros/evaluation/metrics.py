@@ -16,19 +16,31 @@ _BOUNDARY_TOLERANCE = 0.0075  # of the image's diagonal
 
 
 def confusion_matrix(truth: Pixels, labels: Pixels, classes: int) -> NDArray[np.int64]:
-    """Pixel counts, truth by prediction. Truth 255 is left out."""
-    pairs = truth.astype(np.uint16) << 8 | labels
-    counts = np.bincount(pairs.ravel(), minlength=1 << 16).reshape(256, 256)[:IGNORE]
-    if counts[classes:].any() or counts[:, classes:].any():
+    """Pixel counts, truth by prediction, with a last column for a prediction of 255, unknown.
+
+    Truth 255 is left out.
+    """
+    # Neighbours mostly agree, so count runs of pixels.
+    pairs = (truth.astype(np.uint16) << 8 | labels).ravel()
+    starts = np.flatnonzero(np.concatenate([[True], pairs[1:] != pairs[:-1]]))
+    lengths = np.diff(starts, append=len(pairs))
+    counts = np.bincount(pairs[starts], lengths, 1 << 16).reshape(256, 256)[:IGNORE]
+    if counts[classes:].any() or counts[:, classes:IGNORE].any():
         raise InputError(f"a mask has an id outside the model's {classes} classes")
-    return counts[:classes, :classes].astype(np.int64)
+    return counts[:classes, [*range(classes), IGNORE]].astype(np.int64)
 
 
 def class_ious(confusion: NDArray[Any]) -> list[float | None]:
     """None for a class in neither truth nor prediction."""
     both = confusion.diagonal()
-    either = confusion.sum(axis=0) + confusion.sum(axis=1) - both
+    either = confusion.sum(axis=0)[: len(both)] + confusion.sum(axis=1) - both
     return [float(a / b) if b else None for a, b in zip(both, either, strict=True)]
+
+
+def mean_iou(confusion: NDArray[Any]) -> float:
+    """NaN where there is no truth at all."""
+    ious = [iou for iou in class_ious(confusion) if iou is not None]
+    return float(np.mean(ious)) if ious else math.nan
 
 
 def boundary_counts(truth: Pixels, boundary: Pixels) -> NDArray[np.int64]:
@@ -58,7 +70,7 @@ class Tally:
 
     @classmethod
     def empty(cls, classes: int) -> "Tally":
-        return cls(np.zeros((classes, classes), np.int64), np.zeros(4, np.int64), 0)
+        return cls(np.zeros((classes, classes + 1), np.int64), np.zeros(4, np.int64), 0)
 
     @classmethod
     def of_frame(cls, truth: Pixels, labels: Pixels, boundary: Pixels, classes: int) -> "Tally":
@@ -75,14 +87,13 @@ class Tally:
         """Each figure runs from 0 to 1."""
         if not self.confusion.any():
             raise InputError("there is nothing to score: every pixel of the truth is ignored")
-        ious = class_ious(self.confusion)
         correct, predicted, found, true = self.boundary.tolist()
         precision, recall = correct / predicted if predicted else 1, found / true if true else 1
         return {
-            "miou": float(np.mean([iou for iou in ious if iou is not None])),
+            "miou": mean_iou(self.confusion),
             "pixel_accuracy": float(self.confusion.trace() / self.confusion.sum()),
             "boundary_f1": 2 * precision * recall / (precision + recall or 1),
-            "iou": dict(zip(class_names, ious, strict=True)),
+            "iou": dict(zip(class_names, class_ious(self.confusion), strict=True)),
             "frames": self.frames,
         }
 

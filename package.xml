@@ -9,7 +9,9 @@
   <license>CC-BY-NC-4.0</license>
 
   <!-- torch, numba, rosbags and safetensors come from pip: see docs/install.md. -->
+  <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>

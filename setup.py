@@ -51,6 +51,7 @@ setup(
         "console_scripts": [
             "pidnet = pidnet_ros.cli.__main__:main",
             "pidnet-train = pidnet_training.__main__:main",
+            "pidnet_watchdog = pidnet_ros.node.watchdog:main",
             "pidnet_node = pidnet_ros.node.__main__:main",
         ]
     },

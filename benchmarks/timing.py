@@ -2,6 +2,8 @@
 
 import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,6 +15,9 @@ from pidnet_ros.data.images import list_images, read_image
 from pidnet_ros.data.street import render_street
 from pidnet_ros.inference.devices import cpu_name
 from pidnet_ros.types import Pixels, Size
+
+# The tests know how to write bags and to drive the node.
+sys.path.append(str(Path(__file__).parents[1] / "test"))
 
 
 def frames(folder: Path | None, size: Size, count: int = 6) -> list[Pixels]:
@@ -38,6 +43,17 @@ def median_milliseconds(
                 job(item)
                 times[name].append(time.perf_counter() - start)
     return {name: 1000 * statistics.median(values) for name, values in times.items()}
+
+
+def peak_megabytes(*arguments: object) -> float:
+    """Of `python -m ...`. A child inherits its parent's peak, hence the middle process."""
+    code = (
+        "import resource, subprocess, sys; "
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    command = [sys.executable, "-c", code, sys.executable, "-m", *map(str, arguments)]
+    return int(subprocess.check_output(command)) / 1024
 
 
 def print_table(title: str, columns: dict[str, dict[str, float]], digits: int = 1) -> None:

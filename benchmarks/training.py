@@ -1,16 +1,13 @@
 """Time the trainer beside the plain recipe, and watch its memory as the data grows tenfold."""
 
 import argparse
-import resource
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import torch
-from timing import print_table
+from timing import peak_megabytes, print_table
 
 from pidnet_ros.data.datasets import LabelledData, open_dataset
 from pidnet_ros.model.network import normalise
@@ -61,8 +58,7 @@ def images_per_second(data: LabelledData, crop: tuple[int, int]) -> dict[str, fl
     return {name: ROUNDS * STEPS * recipe.batch_size / total for name, total in seconds.items()}
 
 
-def peak_megabytes(data: LabelledData, copies: int) -> float:
-    """Of a whole short run, in a process of its own. Call it with the smaller set first."""
+def megabytes_of_a_short_run(data: LabelledData, copies: int) -> float:
     with tempfile.TemporaryDirectory() as scratch:
         for copy in range(copies):
             for sample in data.split("train").samples:
@@ -70,9 +66,7 @@ def peak_megabytes(data: LabelledData, copies: int) -> float:
                     Path(scratch, folder).mkdir(exist_ok=True)
                     Path(scratch, folder, f"{copy}_{file.name}").symlink_to(file.resolve())
         short = ["default", "start=default", "epochs=1", "epoch_images=80", "finish.epochs=0"]
-        command = ["-m", "pidnet_training", *short, "--data", scratch, "-o", f"{scratch}/run"]
-        subprocess.run([sys.executable, *command], check=True, capture_output=True)
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+        return peak_megabytes("pidnet_training", *short, "--data", scratch, "-o", f"{scratch}/run")
 
 
 def main() -> None:
@@ -80,7 +74,9 @@ def main() -> None:
     parser.add_argument("camvid", type=Path, help="the folder from `pidnet fetch camvid`")
     data = open_dataset(parser.parse_args().camvid)
     count = len(data.split("train").samples)
-    memory = {f"{copies * count} images": peak_megabytes(data, copies) for copies in (1, 10)}
+    memory = {
+        f"{copies * count} images": megabytes_of_a_short_run(data, copies) for copies in (1, 10)
+    }
     print_table("Peak memory", {"MB": memory})
     crops = [(320, 320), (480, 360)]
     rates = {"{}x{}".format(*crop): images_per_second(data, crop) for crop in crops}

@@ -20,11 +20,26 @@
     # compressed subscribes to <image>/compressed, for JPEG or PNG.
     image_transport: raw
 
+    # Several cameras, such as [front, rear], share the model. Each reads NAME/image and writes
+    # ~/NAME/labels and so on. [""] is one camera, on image.
+    cameras: [""]
+
     # The probability above which a pixel is a boundary: higher gives thinner bands.
     # 0 is the model's own.
     boundary_threshold: 0.0
     # The opacity of the class colours in ~/overlay, from 0 to 1.
     overlay_alpha: 0.5
+
+    # These are all off at 0 or empty.
+    # A pixel less certain than this, from 0 to 1, gets the label 255, unknown.
+    min_confidence: 0.0
+    # An image that is white where the camera sees the robot's own body, which is then unknown.
+    # {camera} in the path stands for the camera's name.
+    body_mask: ""
+    # The most masks a second, for each camera.
+    max_rate: 0.0
+    # A frame older than this many seconds, by its stamp, gets no mask. It needs true stamps.
+    max_age: 0.0
 
     # Where compiled engines are kept. Empty is $XDG_CACHE_HOME/pidnet_ros, or ~/.cache/pidnet_ros.
     cache_dir: ""

@@ -12,6 +12,8 @@ from launch.actions import (
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch_ros.actions import SetParameter
 
+from pidnet_ros.node.environment import large_frame_environment
+
 
 def player(context: LaunchContext) -> list[ExecuteProcess]:
     arguments = context.launch_configurations
@@ -24,7 +26,8 @@ def player(context: LaunchContext) -> list[ExecuteProcess]:
     command += ["--loop"] * (arguments["loop"].lower() == "true")
     # Only the camera: a recorded /cmd_vel must not drive a robot that happens to be listening.
     command += ["--topics", camera, f"{camera}/compressed"]
-    return [ExecuteProcess(cmd=command, output="screen")]
+    environment = large_frame_environment(context.environment, Path(__file__).parents[1] / "config")
+    return [ExecuteProcess(cmd=command, additional_env=environment, output="screen")]
 
 
 def generate_launch_description() -> LaunchDescription:

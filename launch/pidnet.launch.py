@@ -1,5 +1,6 @@
 """Segment a camera topic: ros2 launch pidnet_ros pidnet.launch.py image:=/camera/image_raw."""
 
+import json
 from pathlib import Path
 
 from launch import LaunchContext, LaunchDescription
@@ -10,6 +11,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import FindPackageShare
 
+from pidnet_ros.node.environment import large_frame_environment
 from pidnet_ros.node.parameter_files import read_parameter_file
 
 # Empty leaves the parameter as the parameter file has it.
@@ -21,28 +23,42 @@ PARAMETER_ARGUMENTS = {
 }
 
 
+def camera_topics(text: str) -> dict[str, str]:
+    pairs = [[part.strip() for part in entry.split("=")] for entry in text.split(",") if entry]
+    if any(len(pair) != 2 for pair in pairs):
+        raise ValueError(f"cameras must look like front=/a/image,rear=/b/image, not {text}")
+    return dict(pairs)
+
+
 def nodes(context: LaunchContext) -> list[Node]:
     arguments = context.launch_configurations
     config = Path(FindPackageShare("pidnet_ros").perform(context), "config")
+    environment = large_frame_environment(context.environment, config)
     namespace = arguments["namespace"]
     # An including launch file may have pushed a namespace of its own.
     pushed = "" if namespace.startswith("/") else arguments.get("ros_namespace", "")
     node_name = "/" + "/".join(filter(None, f"{pushed}/{namespace}/pidnet".split("/")))
 
     params_file = Path(arguments["params_file"] or config / "pidnet.yaml").expanduser()
-    read_parameter_file(params_file, node_name)  # to refuse one that the node would pass over
-    overrides = {
+    parameters = read_parameter_file(params_file, node_name)  # refuses one for another node
+    overrides: dict[str, object] = {
         name: ParameterValue(LaunchConfiguration(name), value_type=str)
         for name in PARAMETER_ARGUMENTS
         if arguments[name]
     }
+    cameras = camera_topics(arguments["cameras"])
+    if cameras:
+        overrides["cameras"] = ParameterValue(json.dumps(list(cameras)), value_type=list[str])
+    remappings = [(f"{name}/image", topic) for name, topic in cameras.items()]
+    shown = next(iter(cameras), parameters.camera_names[0])
     segmentation = Node(
         package="pidnet_ros",
         executable="pidnet_node",
         name="pidnet",
         namespace=namespace,
         parameters=[str(params_file), overrides] if overrides else [str(params_file)],
-        remappings=[("image", arguments["image"])],
+        remappings=[("image", arguments["image"]), *remappings],
+        additional_env=environment,
         output="screen",
     )
     rviz = Node(
@@ -50,9 +66,10 @@ def nodes(context: LaunchContext) -> list[Node]:
         executable="rviz2",
         arguments=["-d", str(config / "pidnet.rviz")],
         remappings=[
-            (f"/pidnet/{name}", f"{node_name}/{name}")
+            (f"/pidnet/{name}", "/".join(filter(None, [node_name, shown, name])))
             for name in ("overlay", "color", "boundary", "confidence")
         ],
+        additional_env=environment,
         condition=IfCondition(LaunchConfiguration("rviz")),
     )
     return [segmentation, rviz]
@@ -61,6 +78,7 @@ def nodes(context: LaunchContext) -> list[Node]:
 def generate_launch_description() -> LaunchDescription:
     arguments = {
         "image": ("image", "The camera's topic"),
+        "cameras": ("", "Several cameras, as front=TOPIC,rear=TOPIC"),
         "rviz": ("false", "Show the masks in RViz"),
         "namespace": ("", "The node's namespace"),
         "params_file": ("", "A parameter file like config/pidnet.yaml"),

@@ -33,5 +33,5 @@ python -m colcon build
 source install/setup.bash
 pidnet --version
 pidnet-train --help | grep -q finetune
-tests=(commands decode messages node segmenter)
+tests=(bags commands decode messages node node_cameras node_operation segmenter)
 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest $(printf 'src/pidnet_ros/test/test_%s.py ' "${tests[@]}")

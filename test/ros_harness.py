@@ -14,11 +14,14 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from pidnet_ros.node.outputs import image_message
 
+BEST_EFFORT = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 LEVELS = {getattr(DiagnosticStatus, name): name for name in ("OK", "WARN", "ERROR")}
 _numbers = itertools.count(1)
 
@@ -31,11 +34,11 @@ def pixels(message):
     )
 
 
-def frame(rgb):
+def frame(rgb, age=0):
     """Each has a header of its own."""
     number = next(_numbers)
     header = Header(frame_id=f"camera_{number}")
-    header.stamp.sec, header.stamp.nanosec = number, 123_456_789
+    header.stamp.sec, header.stamp.nanosec = divmod(time.time_ns() - int(age * 1e9), 10**9)
     return image_message(header, rgb)
 
 
@@ -47,12 +50,12 @@ class Robot:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
         self._log = folder / "node.log"
-        self._subscriptions = []
+        self._others = []
         self._diagnostics = []
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._diagnostics.append, 10)
 
-    def start(self, *arguments, **parameters):
-        command = [sys.executable, "-m", "pidnet_ros.node", "--ros-args", *arguments]
+    def start(self, *arguments, program=("-m", "pidnet_ros.node"), **parameters):
+        command = [sys.executable, *program, "--ros-args", *arguments]
         command += ["-r", f"__ns:={self.namespace}"]
         for name, value in parameters.items():
             command += ["-p", f"{name}:={value}"]
@@ -116,34 +119,67 @@ class Robot:
 
         return self.until(report, each_turn)
 
-    def call(self, kind, service, **fields):
+    def call(self, kind, service, each_turn=lambda: None, **fields):
         client = self.node.create_client(kind, f"pidnet/{service}")
         self.until(client.service_is_ready)
         # A service can drop its reply to a client that it has not discovered yet.
-        settled = time.monotonic() + 0.2
-        self.until(lambda: time.monotonic() > settled)
+        self.wait(0.2, each_turn)
         future = client.call_async(kind.Request(**fields))
-        self.until(future.done)
+        self.until(future.done, each_turn)
         self.node.destroy_client(client)
         return future.result()
 
-    def set(self, name, value):
+    def set(self, name, value, each_turn=lambda: None):
         parameters = [Parameter(name, value=value).to_parameter_msg()]
-        return self.call(SetParameters, "set_parameters", parameters=parameters).results[0]
+        return self.call(SetParameters, "set_parameters", each_turn, parameters=parameters).results[
+            0
+        ]
 
     def transition(self, label):
         transition = ChangeState.Request().transition
         transition.label = label
         return self.call(ChangeState, "change_state", transition=transition).success
 
+    def also_run(self, *program):
+        """Another process in the same namespace, which ends with the test."""
+        arguments = ["--ros-args", "-r", f"__ns:={self.namespace}"]
+        self._others.append(subprocess.Popen([sys.executable, *program, *arguments]))
+        return self._others[-1]
+
+    def stream(self, camera, message_for, period=0.03):
+        """A step for `until` that publishes at a steady rate."""
+        due = 0
+
+        def step():
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + period
+                camera.publish(message_for())
+
+        return step
+
+    def play(self, camera, messages, rate):
+        """Publish on a fixed schedule, and listen in between."""
+        due = time.monotonic()
+        for message in messages:
+            camera.publish(message)
+            due += 1 / rate
+            self._executor.spin_once(timeout_sec=0)
+            while (left := due - time.monotonic()) > 0:
+                self._executor.spin_once(timeout_sec=left)
+
+    def wait(self, seconds, each_turn=lambda: None):
+        end = time.monotonic() + seconds
+        self.until(lambda: time.monotonic() > end, each_turn)
+
     def stop(self, how=signal.SIGINT):
         self.process.send_signal(how)
         return self.process.wait(60)
 
     def close(self):
-        if self.process:
-            self.process.terminate()  # a killed process leaves its shared memory behind
-            self.process.send_signal(signal.SIGCONT)
-            self.process.wait()
+        for process in filter(None, [self.process, *self._others]):
+            process.terminate()  # a killed process leaves its shared memory behind
+            process.send_signal(signal.SIGCONT)
+            process.wait()
         self._executor.shutdown()
         self.node.destroy_node()

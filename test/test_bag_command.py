@@ -9,7 +9,6 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from bag_samples import EPOCH, SECOND, write_bag
 from rosbags.rosbag2 import Reader
 from samples import torchrun
 
@@ -20,6 +19,8 @@ from pidnet_ros.data.images import read_image, write_image
 from pidnet_ros.data.street import render_street
 from pidnet_ros.model.files import open_model
 from pidnet_ros.model.labels import CAMVID, LabelSet
+
+from bag_samples import EPOCH, SECOND, write_bag
 
 SMALL = ("--input-size", "160x120")
 TRUTH = ("--truth-topic", "/truth", *SMALL)
@@ -138,8 +139,9 @@ def test_precisions_and_recorded_labels_are_compared(report, pidnet, tmp_path):
 
 def test_the_output_bag_holds_what_the_live_node_publishes(report, drive, robot, tmp_path):
     from rclpy.serialization import deserialize_message
-    from ros_harness import frame
     from sensor_msgs.msg import Image
+
+    from ros_harness import frame
 
     report(drive, "--image-topic", "/camera", "--write-bag", "--video")
     recorded = {}

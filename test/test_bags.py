@@ -3,10 +3,11 @@ import sqlite3
 
 import numpy as np
 import pytest
-from bag_samples import EPOCH, SECOND, serialised, write_bag
 
 from pidnet_ros import InputError
 from pidnet_ros.data.bags import Bag, bag_files
+
+from bag_samples import EPOCH, SECOND, serialised, write_bag
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (40, 90, 120, 3), np.uint8)
 MESSAGES = [("/camera", index, image) for index, image in enumerate(IMAGES)]

@@ -14,6 +14,7 @@ def test_each_fault_comes_with_its_fix(subject, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(tmp_path / "absent.xml"))
+    monkeypatch.setattr(checkup, "cv_bridge_problem", checkup.cv_bridge_problem.__wrapped__)
     finding = next(f for s, f in checkup.check_up(tmp_path / "cv_bridge.py") if s == subject)
     assert finding.level == "ERROR"
     assert finding.fix

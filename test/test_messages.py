@@ -1,3 +1,4 @@
+import importlib.util
 import struct
 import zlib
 from types import SimpleNamespace
@@ -50,6 +51,40 @@ def test_every_encoding_gives_the_same_colour(encoding, padding):
     rgb = message_to_rgb(raw(np.tile(np.uint8(TILES[encoding]), (3, 4)), encoding, 8, padding))
     assert rgb.shape == (6, 8, 3)
     assert np.abs(rgb.astype(int) - ORANGE).max() <= 3
+
+
+@pytest.mark.parametrize(("encoding", "colour"), [("nv12", [U, V]), ("nv21", [V, U])])
+def test_planar_frames_give_the_same_colour(encoding, colour):
+    planes = np.uint8([[Y] * 8] * 6 + [colour * 4] * 3)
+    rgb = message_to_rgb(raw(planes, encoding, 8, padding=4, height=6))
+    assert rgb.shape == (6, 8, 3)
+    assert np.abs(rgb.astype(int) - ORANGE).max() <= 3
+
+
+@pytest.mark.parametrize("encoding", [*TILES, "mono8"])
+def test_our_decoders_agree_with_cv_bridge(encoding):
+    cv_bridge = pytest.importorskip("cv_bridge", reason="cv_bridge is not installed")
+    pixel_bytes = len(TILES.get(encoding, [[0, 0]])[0]) // 2
+    noise = np.random.default_rng(0).integers(0, 256, (12, 16 * pixel_bytes), np.uint8)
+    message = raw(noise, encoding, 16)
+    try:
+        expected = cv_bridge.CvBridge().imgmsg_to_cv2(message, "rgb8")
+    except (cv_bridge.CvBridgeError, RuntimeError):
+        pytest.skip(f"this cv_bridge does not know {encoding}")
+    assert np.array_equal(message_to_rgb(message), expected)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("encoding", ["rgb", "bgra", "bayer_rggb"])
+def test_16_bit_pictures_go_through_cv_bridge(encoding, order):
+    levels = np.tile(TILES[f"{encoding}8"], (3, 4)) * 256 + 200
+    message = raw(levels.astype(f"{order}u2").view(np.uint8), f"{encoding}16", 8, padding=6)
+    message.is_bigendian = order == ">"
+    if importlib.util.find_spec("cv_bridge"):
+        assert np.abs(message_to_rgb(message).astype(int) - ORANGE).max() <= 1
+    else:
+        with pytest.raises(InputError, match="cv_bridge is not installed; apt install"):
+            message_to_rgb(message)
 
 
 @pytest.mark.parametrize("seed", range(20))

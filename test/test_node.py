@@ -7,8 +7,6 @@ import pytest
 
 pytest.importorskip("rclpy", reason="ROS 2 is not installed")
 
-from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from ros_harness import frame, pixels
 from sensor_msgs.msg import CompressedImage
 
 from pidnet_ros import Segmenter
@@ -19,7 +17,8 @@ from pidnet_ros.evaluation.metrics import Tally
 from pidnet_ros.model.files import open_model
 from pidnet_ros.model.labels import CAMVID
 
-BEST_EFFORT = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
+from ros_harness import BEST_EFFORT, LATCHED, frame, pixels
+
 REQUIRED_MIOU = 0.55
 
 
@@ -75,8 +74,7 @@ def test_label_info_is_latched(robot):
     vision_msgs = pytest.importorskip("vision_msgs.msg", reason="vision_msgs is not installed")
     robot.start()
     robot.camera()
-    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    received = robot.listen("label_info", latched, vision_msgs.LabelInfo)
+    received = robot.listen("label_info", LATCHED, vision_msgs.LabelInfo)
     classes = robot.until(lambda: received)[0].class_map
     assert [(c.class_id, c.class_name) for c in classes] == list(enumerate(CAMVID.names))
 
@@ -102,7 +100,7 @@ def test_a_burst_is_dropped_not_queued(robot, street):
         camera.publish(message)
     robot.process.send_signal(signal.SIGCONT)
     robot.until(lambda: labels and labels[-1].header == burst[-1].header)
-    stamps = [message.header.stamp.sec for message in labels]
+    stamps = [(message.header.stamp.sec, message.header.stamp.nanosec) for message in labels]
     assert stamps == sorted(stamps)
     assert len(stamps) < 50
 
@@ -135,9 +133,9 @@ def test_parameters_are_checked_and_live_ones_apply(robot, street):
     usual = pixels(robot.ask(camera, frame(street[0]), boundary)[0])
     assert robot.set("boundary_threshold", 0.1).successful
     assert pixels(robot.ask(camera, frame(street[0]), boundary)[0]).sum() > usual.sum()
-    assert "from 0 to 1" in robot.set("overlay_alpha", 7.0).reason
+    assert "out of range" in robot.set("overlay_alpha", 7.0).reason
     assert "a number" in robot.set("overlay_alpha", "high").reason
-    assert "before changing backend" in robot.set("backend", "torch").reason
+    assert "deactivate" in robot.set("image_transport", "compressed").reason
 
 
 def test_the_lifecycle_can_be_driven_from_outside(robot, street):
@@ -161,6 +159,7 @@ def test_the_lifecycle_can_be_driven_from_outside(robot, street):
     ("parameters", "cause"),
     [
         ({"model": "/absent.safetensors"}, "cannot read the model"),
+        ({"overlay_alpha": 2.5}, "from 0 to 1"),
         ({"backend": "trch"}, "did you mean torch"),
         ({"input_width": 640}, "both input_width and input_height"),
     ],

@@ -11,8 +11,10 @@ from pidnet_ros.resources import config_folder
 
 def test_the_shipped_file_holds_every_default():
     path = config_folder() / "pidnet.yaml"
-    read_parameter_file(path, "/front/pidnet")
-    assert yaml.safe_load(path.read_text())["/**"]["ros__parameters"] == asdict(Parameters())
+    assert read_parameter_file(path, "/front/pidnet") == Parameters()
+    assert set(yaml.safe_load(path.read_text())["/**"]["ros__parameters"]) == set(
+        asdict(Parameters())
+    )
 
 
 @pytest.mark.parametrize(

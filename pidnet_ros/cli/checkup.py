@@ -12,17 +12,13 @@ from typing import Literal
 
 import numpy as np
 
+from pidnet_ros.data.cv_bridge_decoder import cv_bridge_problem
 from pidnet_ros.errors import PidnetError
 from pidnet_ros.inference import devices
 from pidnet_ros.inference.backends import selection
 from pidnet_ros.model.files import open_model
+from pidnet_ros.node.environment import PROFILE_VARIABLES
 from pidnet_ros.resources import config_folder
-
-_CV_BRIDGE_TRIAL = """
-import cv_bridge, numpy
-from cv_bridge.boost.cv_bridge_boost import cvtColor2
-cvtColor2(numpy.zeros((2, 2, 3), "uint8"), "bgr8", "rgb8")
-"""
 
 
 @dataclass(frozen=True)
@@ -81,7 +77,7 @@ def _dds() -> Iterator[Finding]:
         else:
             yield Finding("OK", f"{domain}, Cyclone DDS")
         return
-    names = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
+    names = PROFILE_VARIABLES
     profile = next(filter(None, map(os.environ.get, names)), None)
     if profile is None:
         text = f"{domain}; with no profile, Fast DDS loses most best-effort frames above 0.5 MB"
@@ -105,18 +101,11 @@ def _cv_bridge() -> Iterator[Finding]:
     if not _installed("cv_bridge"):
         yield Finding("OK", f"not installed; only 16-bit pictures need it ({numpy})")
         return
-    works, line = _trial(_CV_BRIDGE_TRIAL)
-    if works:
-        yield Finding("OK", f"works with {numpy}")
-    elif np.__version__.startswith("1."):
-        yield Finding(
-            "ERROR", f"fails: {line}", "apt install --reinstall ros-$ROS_DISTRO-cv-bridge"
-        )
-    else:
-        yield Finding("ERROR", f"fails with {numpy}: {line}", "pip install 'numpy<2'")
+    problem = cv_bridge_problem()
+    yield _from_error("ERROR", problem) if problem else Finding("OK", f"works with {numpy}")
 
 
-def _from_error(level: Literal["WARN", "ERROR"], error: PidnetError) -> Finding:
+def _from_error(level: Literal["WARN", "ERROR"], error: PidnetError | str) -> Finding:
     """Our messages end in their fix."""
     text, _, fix = str(error).rpartition("; ")
     return Finding(level, text, fix) if text else Finding(level, fix, "correct or replace the file")

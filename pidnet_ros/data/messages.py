@@ -6,6 +6,7 @@ from typing import Any, Literal
 import cv2
 import numpy as np
 
+from pidnet_ros.data.cv_bridge_decoder import wide_channels, wide_to_rgb
 from pidnet_ros.data.images import decode_image, open_header
 from pidnet_ros.errors import InputError
 from pidnet_ros.types import Pixels, check_size
@@ -29,8 +30,10 @@ _ENCODINGS: dict[str, tuple[int, int | None]] = {
     **dict.fromkeys(("uyvy", "yuv422"), (2, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuyv", "yuv422_yuy2"), (2, cv2.COLOR_YUV2RGB_YUYV)),
 }
-_DEPTH = re.compile(r"16uc1|32fc1|depth")
-_VIDEO = re.compile(r"h\.?26[45]|hevc|theora|vp[89]|av1")
+# A plane of brightness, then half as many rows of colour.
+_PLANAR = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
+_DEPTH = re.compile(r"16[us]c1|32fc1|64fc1|depth")
+_VIDEO = re.compile(r"[hx]\.?26[45]|hevc|theora|vp[89]|av1")
 
 
 Content = Literal["colour", "grey", "depth", "video", "unreadable"]
@@ -68,9 +71,16 @@ def message_to_rgb(message: Any) -> Pixels:
 
 
 def _from_raw(message: Any, encoding: str) -> Pixels:
+    if channels := wide_channels(encoding):
+        return wide_to_rgb(raw_pixels(message, 2 * channels), encoding, bool(message.is_bigendian))
+    if encoding in _PLANAR:
+        if message.width % 2 or message.height % 2:
+            raise InputError(f"{encoding} needs even sides, not {message.width}x{message.height}")
+        return cv2.cvtColor(raw_pixels(message, 1, message.height * 3 // 2), _PLANAR[encoding])
     if encoding not in _ENCODINGS:
         raise InputError(
-            f"cannot read the encoding {encoding!r}; use one of {', '.join(_ENCODINGS)}"
+            f"cannot read the encoding {encoding!r}; use a picture encoding that names its "
+            "channels, such as rgb8, bgr8, mono8, bayer_rggb8, yuyv or nv12"
         )
     pixel_bytes, conversion = _ENCODINGS[encoding]
     image = raw_pixels(message, pixel_bytes)

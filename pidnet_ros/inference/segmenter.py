@@ -23,7 +23,7 @@ __all__ = ["Result", "Segmenter"]
 
 logger = logging.getLogger(__name__)
 
-_ENGINES_IN_MEMORY = 4
+_ENGINES_IN_MEMORY = 8
 
 
 class Segmenter:
@@ -103,6 +103,10 @@ class Segmenter:
         width, height = self.model.info.native_size
         return self._input_size or fit_size(image_size, width * height)
 
+    @property
+    def prepared_input_sizes(self) -> list[Size]:
+        return list(self._engines)
+
     def is_prepared(self, image_size: Size) -> bool:
         return self.input_size_for(image_size) in self._engines
 
@@ -112,12 +116,15 @@ class Segmenter:
         result = self(np.zeros((image_size[1], image_size[0], 3), np.uint8))
         _ = result.labels, result.confidence  # compiles the decoders
 
-    def __call__(self, rgb: Pixels, maps: Collection[str] = MAPS) -> Result:
+    def __call__(
+        self, rgb: Pixels, maps: Collection[str] = MAPS, *, input_size: Size | None = None
+    ) -> Result:
         """`rgb` is uint8, height x width x 3. Only the wanted `maps` leave the GPU."""
         _check_image(rgb)
         for name in maps:
             _check_choice("map", name, MAPS)
-        info, input_size = self.model.info, self.input_size_for(size_of(rgb))
+        info = self.model.info
+        input_size = _checked_input_size(input_size or self.input_size_for(size_of(rgb)))
         pipeline, choice = self._engine(input_size)
         threshold = self._boundary_threshold or info.boundary_threshold
         try:

@@ -1,6 +1,8 @@
 """`pidnet_node`, and `python -m pidnet_ros.node`."""
 
+import os
 import sys
+import threading
 
 from pidnet_ros.errors import PidnetError
 from pidnet_ros.node.environment import require_ros
@@ -9,20 +11,33 @@ from pidnet_ros.node.environment import require_ros
 def main() -> int:
     try:
         require_ros()
-        from pidnet_ros.node.process import ros_process, spin
-        from pidnet_ros.node.segmentation_node import SegmentationNode
-
-        with ros_process():
-            node = SegmentationNode()
-            try:
-                node.autostart()
-                spin(node)
-            finally:
-                node.destroy_node()
+        _run()
     except PidnetError as error:
         print(f"pidnet_node: {error}", file=sys.stderr)
         return 1
     return 0
+
+
+def _run() -> None:
+    from rclpy.executors import MultiThreadedExecutor
+
+    from pidnet_ros.node.process import ros_process, spin
+    from pidnet_ros.node.segmentation_node import SegmentationNode
+    from pidnet_ros.node.worker import THREAD_NAME
+
+    building = False
+    with ros_process():
+        node = SegmentationNode()
+        executor = MultiThreadedExecutor(num_threads=3)  # frames, diagnostics and services
+        try:
+            node.autostart()
+            spin(node, executor)
+        finally:
+            executor.shutdown(timeout_sec=1)
+            node.destroy_node()
+            building = node.loading or any(t.name == THREAD_NAME for t in threading.enumerate())
+    if building:
+        os._exit(0)  # a build cannot be interrupted, and may take minutes
 
 
 if __name__ == "__main__":

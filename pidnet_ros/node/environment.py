@@ -2,14 +2,16 @@
 
 import importlib.util
 import os
+from collections.abc import Mapping
+from pathlib import Path
 
 from pidnet_ros.errors import PidnetError
 
+PROFILE_VARIABLES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
 _WAYS_OFF_LOOPBACK = (
     "ROS_STATIC_PEERS",
     "ROS_DISCOVERY_SERVER",
-    "FASTRTPS_DEFAULT_PROFILES_FILE",
-    "FASTDDS_DEFAULT_PROFILES_FILE",
+    *PROFILE_VARIABLES,
     "CYCLONEDDS_URI",
 )
 
@@ -20,6 +22,17 @@ def require_ros() -> None:
             "this needs ROS 2, and rclpy is not installed; source /opt/ros/<distro>/setup.bash, "
             "or run `make setup` in the checkout"
         )
+
+
+def large_frame_environment(environment: Mapping[str, str], config: Path) -> dict[str, str]:
+    """The variables that apply our Fast DDS profile, or none where the user has their own."""
+    own_files = (Path(f"DEFAULT_{name}_PROFILES.xml") for name in ("FASTDDS", "FASTRTPS"))
+    own_variables = (*PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")
+    if any(map(environment.get, own_variables)) or any(file.exists() for file in own_files):
+        return {}
+    # Humble adds its loopback transport to a profile's own, so ours must not open the network.
+    local = "_local" * (environment.get("ROS_LOCALHOST_ONLY") == "1")
+    return dict.fromkeys(PROFILE_VARIABLES, str(config / f"fastdds_large_frames{local}.xml"))
 
 
 def isolate_on_loopback(domain_id: int) -> None:

@@ -1,24 +1,22 @@
 """The node's publishers."""
 
 import array
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from rclpy.node import Node
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import QoSPolicyKind, QoSProfile
+from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
 from pidnet_ros.data.images import encode_image
-from pidnet_ros.data.pictures import colorize, overlay
-from pidnet_ros.inference.result import Result
-from pidnet_ros.model.labels import LabelSet
 from pidnet_ros.types import Pixels
 
 # In publishing order: what a robot steers by goes first.
-_MAPS = ("labels", "boundary", "confidence", "color", "overlay")
+_PICTURES = ("labels", "boundary", "confidence", "color", "overlay")
+OVERRIDABLE_POLICIES = (QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY)
 _CODECS = {"labels": "png", "color": "png", "overlay": "jpeg"}
 
 
@@ -46,57 +44,46 @@ def _byte_array(content: bytes | memoryview) -> "array.array[int]":
 
 
 class Outputs:
-    def __init__(self, node: Node, labels: LabelSet) -> None:
-        self._node, self._labels = node, labels
-        # Reliable, so that RViz hears it too; one deep, so that a slow listener cannot stall it.
-        newest = QoSProfile(depth=1)
+    """One camera's. `prefix` is `~`, or `~/NAME`."""
+
+    def __init__(self, node: Node, prefix: str) -> None:
+        self._node = node
         self._publishers: dict[tuple[str, str | None], Any] = {}
-        for name in _MAPS:
-            self._publishers[name, None] = node.create_publisher(Image, f"~/{name}", newest)
+        for name in _PICTURES:
+            self._publishers[name, None] = self._publisher(Image, f"{prefix}/{name}")
             if name in _CODECS:
-                publisher = node.create_publisher(CompressedImage, f"~/{name}/compressed", newest)
-                self._publishers[name, _CODECS[name]] = publisher
-        self._label_info = self._publish_label_info()
+                topic = f"{prefix}/{name}/compressed"
+                self._publishers[name, _CODECS[name]] = self._publisher(CompressedImage, topic)
+        self._heartbeat = self._publisher(Header, f"{prefix}/heartbeat")
 
-    def has_listeners(self) -> bool:
-        return any(publisher.get_subscription_count() for publisher in self._publishers.values())
+    def _publisher(self, kind: type, topic: str) -> Any:
+        # Reliable, so that RViz hears it too; one deep, so that a slow listener cannot stall it.
+        overridable = QoSOverridingOptions([*OVERRIDABLE_POLICIES, QoSPolicyKind.RELIABILITY])
+        profile = QoSProfile(depth=1)  # its own, because an override changes it
+        return self._node.create_publisher(kind, topic, profile, qos_overriding_options=overridable)
 
-    def publish(self, header: Header, rgb: Pixels, result: Result, overlay_alpha: float) -> None:
-        """Compute and publish only what has a listener."""
-        colored = cache(lambda: colorize(result.labels, self._labels.colors))
-        pictures: dict[str, Callable[[], Pixels]] = {
-            "labels": lambda: result.labels,
-            "boundary": lambda: result.boundary,
-            "confidence": lambda: result.confidence,
-            "color": colored,
-            "overlay": cache(lambda: overlay(rgb, colored(), overlay_alpha)),
+    def wanted(self) -> set[str]:
+        """The outputs that have a listener. A heartbeat vouches for labels, so it asks for them."""
+        names = {
+            name
+            for (name, _), publisher in self._publishers.items()
+            if publisher.get_subscription_count()
         }
+        return names | ({"labels"} if self._heartbeat.get_subscription_count() else set())
+
+    def publish(
+        self, header: Header, pictures: Mapping[str, Callable[[], Pixels]], fresh: bool
+    ) -> None:
         for (name, codec), publisher in self._publishers.items():
-            if not publisher.get_subscription_count():
+            if name not in pictures or not publisher.get_subscription_count():
                 continue
             if codec is None:
                 publisher.publish(image_message(header, pictures[name]()))
             else:
                 publisher.publish(_compressed_message(header, pictures[name](), codec))
+        if fresh:
+            self._heartbeat.publish(header)
 
     def close(self) -> None:
-        for publisher in filter(None, [*self._publishers.values(), self._label_info]):
+        for publisher in [*self._publishers.values(), self._heartbeat]:
             self._node.destroy_publisher(publisher)
-
-    def _publish_label_info(self) -> Any:
-        try:
-            from vision_msgs.msg import LabelInfo, VisionClass
-        except ImportError:
-            self._node.get_logger().info(
-                "vision_msgs is not installed, so there is no ~/label_info"
-            )
-            return None
-        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        publisher = self._node.create_publisher(LabelInfo, "~/label_info", latched)
-        classes = [
-            VisionClass(class_id=index, class_name=name)
-            for index, name in enumerate(self._labels.names)
-        ]
-        header = Header(stamp=self._node.get_clock().now().to_msg())
-        publisher.publish(LabelInfo(header=header, class_map=classes))
-        return publisher

@@ -5,7 +5,8 @@ import signal
 from collections.abc import Iterator
 
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
+from rclpy.exceptions import InvalidHandle
+from rclpy.executors import Executor, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
@@ -32,8 +33,10 @@ def ros_process() -> Iterator[None]:
         rclpy.try_shutdown()
 
 
-def spin(node: Node) -> None:
-    executor = SingleThreadedExecutor()
+def spin(node: Node, executor: Executor | None = None) -> None:
+    executor = executor or SingleThreadedExecutor()
     executor.add_node(node)
     while True:
-        executor.spin_once(timeout_sec=0.2)  # Python sees a signal only between waits
+        # One thread may destroy a subscription just as another takes from it.
+        with contextlib.suppress(InvalidHandle):
+            executor.spin_once(timeout_sec=0.2)  # Python sees a signal only between waits

@@ -1,183 +1,181 @@
-"""The lifecycle node: it wires the camera, the worker and the outputs together."""
+"""The lifecycle node: it wires the cameras, the worker and the outputs together."""
 
 import logging
-import platform
-from dataclasses import asdict, replace
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
-from rclpy.clock import Clock, ClockType
+from rcl_interfaces.msg import SetParametersResult
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.parameter import Parameter
 
 from pidnet_ros.errors import InputError, PidnetError
+from pidnet_ros.inference.devices import release_gpu_memory
 from pidnet_ros.inference.segmenter import Segmenter
-from pidnet_ros.node.camera_input import CameraInput
-from pidnet_ros.node.outputs import Outputs
+from pidnet_ros.node.camera import Camera
+from pidnet_ros.node.declarations import declare_parameters
+from pidnet_ros.node.diagnostics import Report, camera_report, publish_every_second
+from pidnet_ros.node.label_info import LabelInfoPublisher
 from pidnet_ros.node.parameters import PARAMETER_RULES, Parameters
+from pidnet_ros.node.pictures import open_body_masks
 from pidnet_ros.node.ros_logging import RosLogHandler
-from pidnet_ros.node.statistics import Level, Statistics
-from pidnet_ros.node.worker import Worker
+from pidnet_ros.node.worker import Setup, Worker
 
 logger = logging.getLogger(__name__)
 package_logger = logging.getLogger("pidnet_ros")
 
 
 class SegmentationNode(LifecycleNode):
-    """Configuring loads the model and makes the publishers. Activating subscribes to the camera."""
+    """Configuring loads the model and makes the publishers. Activating subscribes."""
 
     def __init__(self) -> None:
         super().__init__("pidnet")
-        self._segmenter: Segmenter | None = None
-        self._outputs: Outputs | None = None
+        self.loading = False
+        self._setup: Setup | None = None
+        self._cameras: list[Camera] = []
+        self._label_info: LabelInfoPublisher | None = None
         self._worker: Worker | None = None
-        self._camera: CameraInput | None = None
-        self._statistics = Statistics()
-        self._configure_error = ""
+        self._error = ""  # of the latest transition
         self._log_handler = RosLogHandler(self)
 
-        self._settings = self._declare_settings()
-        self.add_on_set_parameters_callback(self._change_settings)
+        self._settings = declare_parameters(self)
+        self.add_on_set_parameters_callback(self._on_set_parameters)
         package_logger.addHandler(self._log_handler)
         package_logger.setLevel(logging.INFO)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 1)
-        steady = Clock(clock_type=ClockType.STEADY_TIME)  # simulated time may stand still
-        self.create_timer(1.0, self._publish_diagnostics, clock=steady)
+        publish_every_second(self, self._reports)
 
     def autostart(self) -> None:
-        if not self._settings.autostart:
-            return
-        if self.trigger_configure() != TransitionCallbackReturn.SUCCESS:
-            raise PidnetError(self._configure_error)
-        if self.trigger_activate() != TransitionCallbackReturn.SUCCESS:
-            raise PidnetError("the node could not be activated; the log says why")
+        for trigger in (self.trigger_configure, self.trigger_activate) * self._settings.autostart:
+            if trigger() != TransitionCallbackReturn.SUCCESS:
+                raise PidnetError(self._error)
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
-        try:
-            self._segmenter = self._settings.open_segmenter()
-            self._outputs = Outputs(self, self._segmenter.model.info.labels)
-        except Exception as error:  # rclpy would swallow it
-            expected = isinstance(error, PidnetError)
-            self._configure_error = str(error) if expected else repr(error)
-            logger.error("Cannot configure: %s", self._configure_error, exc_info=not expected)
-            self._release()
-            return TransitionCallbackReturn.FAILURE
-        self._configure_error = ""
-        self._statistics = Statistics()
-        classes = ", ".join(self._segmenter.class_names)
-        logger.info("Loaded %s, with the classes %s", self._segmenter.model.name, classes)
-        return TransitionCallbackReturn.SUCCESS
+        return self._transition("configure", self._configure, undo=self._release)
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
-        assert self._segmenter is not None
-        assert self._outputs is not None
-        settings = self._settings
-        try:
-            worker = Worker(
-                self._segmenter, self._outputs, self._statistics, settings.overlay_alpha
-            )
-            self._worker = worker
-            self._camera = CameraInput(self, settings.image_transport, worker.offer)
-        except Exception:  # rclpy would swallow it
-            logger.exception("Cannot activate")
-            self._stop()
-            return TransitionCallbackReturn.FAILURE
-        return TransitionCallbackReturn.SUCCESS
+        return self._transition("activate", self._activate, undo=self._deactivate)
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
-        self._stop()
-        return TransitionCallbackReturn.SUCCESS
+        return self._transition("deactivate", self._deactivate)
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
-        self._release()
-        return TransitionCallbackReturn.SUCCESS
+        return self._transition("clean up", self._release)
 
-    def on_shutdown(self, state: Any) -> TransitionCallbackReturn:
-        return self.on_cleanup(state)
-
-    def on_error(self, state: Any) -> TransitionCallbackReturn:
-        return self.on_cleanup(state)
+    on_shutdown = on_error = on_cleanup
 
     def destroy_node(self) -> None:
         self._release()
         package_logger.removeHandler(self._log_handler)
         super().destroy_node()
 
-    def _stop(self) -> None:
-        if self._camera:
-            self._camera.close()
+    def _transition(
+        self, name: str, step: Callable[[], None], undo: Callable[[], None] = lambda: None
+    ) -> TransitionCallbackReturn:
+        try:
+            step()
+        except Exception as error:  # rclpy would swallow it
+            self._error = _logged(f"Cannot {name}", error)
+            undo()
+            return TransitionCallbackReturn.FAILURE
+        self._error = ""
+        return TransitionCallbackReturn.SUCCESS
+
+    def _configure(self) -> None:
+        settings = self._settings
+        setup = Setup(settings, self._load(settings), open_body_masks(settings))
+        self._cameras = [Camera(self, name) for name in settings.camera_names]
+        self._label_info = LabelInfoPublisher(self)
+        self._use(setup)
+
+    def _activate(self) -> None:
+        assert self._setup is not None
+        self._worker = Worker(self._setup)
+        for camera in self._cameras:
+            camera.listen(self._settings.image_transport, self._worker.offer)
+
+    def _deactivate(self) -> None:
+        for camera in self._cameras:
+            camera.stop_listening()
         if self._worker:
             self._worker.stop()
-        self._camera = self._worker = None
+        self._worker = None
 
     def _release(self) -> None:
-        self._stop()
-        if self._outputs:
-            self._outputs.close()
-        if self._segmenter:
-            self._segmenter.close()
-        self._outputs = self._segmenter = None
+        self._deactivate()
+        for publishers in [*(camera.outputs for camera in self._cameras), self._label_info]:
+            if publishers:
+                publishers.close()
+        if self._setup:
+            self._setup.segmenter.close()
+        self._setup, self._cameras, self._label_info = None, [], None
 
-    def _declare_settings(self) -> Parameters:
-        values = {}
-        for name, default in asdict(Parameters()).items():
-            rules = PARAMETER_RULES[name]
-            # `Parameters` checks the types, and takes `1` where ROS would insist on `1.0`.
-            descriptor = ParameterDescriptor(description=rules["description"], dynamic_typing=True)
-            if "choices" in rules:
-                descriptor.additional_constraints = f"One of {', '.join(rules['choices'])}"
-            if "limits" in rules:
-                descriptor.additional_constraints = "From {} to {}".format(*rules["limits"])
-            values[name] = self.declare_parameter(name, default, descriptor).value
-        return Parameters(**values)
-
-    def _change_settings(self, parameters: list[Parameter]) -> SetParametersResult:
-        changes = {p.name: p.value for p in parameters if p.name in PARAMETER_RULES}
+    def _load(self, settings: Parameters) -> Segmenter:
+        """Ready for the cameras' present sizes. Any old one keeps serving meanwhile."""
+        self.loading = True
         try:
-            settings = replace(self._settings, **changes)
-            for name, value in changes.items():
-                changed = value != getattr(self._settings, name)
-                if changed and self._segmenter and not PARAMETER_RULES[name].get("live"):
-                    raise InputError(f"deactivate and clean up the node before changing {name}")
-        except InputError as error:
-            return SetParametersResult(successful=False, reason=str(error))
-        self._settings = settings
-        if self._segmenter:
-            self._segmenter.boundary_threshold = settings.boundary_threshold or None
+            segmenter = settings.open_segmenter()
+            names = segmenter.class_names
+            if self._worker and names != self._worker.setup.segmenter.class_names:
+                raise InputError(
+                    f"{segmenter.model.name} has other classes, so a listener would misread its "
+                    "ids; deactivate the node first"
+                )
+            for size in {camera.size for camera in self._cameras if camera.size}:
+                segmenter.prepare(size)
+        finally:
+            self.loading = False
+        logger.info("Loaded %s, with the classes %s", segmenter.model.name, ", ".join(names))
+        return segmenter
+
+    def _use(self, setup: Setup) -> None:
+        assert self._label_info is not None
+        self._label_info.publish(setup.segmenter.class_names, setup.settings.has_unknown)
+        setup.segmenter.boundary_threshold = setup.settings.boundary_threshold or None
+        self._setup = setup
         if self._worker:
-            self._worker.overlay_alpha = settings.overlay_alpha
+            self._worker.setup = setup
+
+    def _on_set_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
+        values = {p.name: p.value for p in parameters if p.name in PARAMETER_RULES}
+        # A path that is set again is read again, since its file may have changed.
+        changed = [
+            name
+            for name, value in values.items()
+            if name in ("model", "body_mask") or value != self.get_parameter(name).value
+        ]
+        try:
+            settings = replace(self._settings, **values)
+            if self._setup and changed:
+                self._use(self._changed_setup(self._setup, settings, changed))
+                release_gpu_memory()
+        except Exception as error:  # it would end the executor
+            reason = _logged(f"Cannot set {', '.join(values)}", error)
+            return SetParametersResult(successful=False, reason=reason)
+        self._settings = settings
         return SetParametersResult(successful=True)
 
-    def _health(self) -> tuple[Level, str]:
-        if self._configure_error:
-            return "ERROR", self._configure_error
-        if self._segmenter is None or self._camera is None:
-            return "WARN", "Inactive" if self._segmenter else "Not configured"
-        level, message = self._statistics.health(self._camera.topic)
-        if level == "OK" and self._segmenter.warning:
-            return "WARN", self._segmenter.warning
-        return level, message
-
-    def _publish_diagnostics(self) -> None:
-        values = self._statistics.values()
-        if segmenter := self._segmenter:
-            values = {
-                "model": segmenter.model.name,
-                "model_hash": segmenter.model.digest,
-                "backend": segmenter.backend,
-                "device": segmenter.device,
-                "precision": segmenter.precision,
-                "classes": ", ".join(segmenter.class_names),
-            } | values
-        level, message = self._health()
-        status = DiagnosticStatus(
-            level=getattr(DiagnosticStatus, level),
-            name=f"{self.get_fully_qualified_name().lstrip('/')}: segmentation",
-            message=message,
-            hardware_id=platform.node(),
-            values=[KeyValue(key=key, value=value) for key, value in values.items()],
+    def _changed_setup(self, old: Setup, settings: Parameters, changed: Collection[str]) -> Setup:
+        kinds = {PARAMETER_RULES[name]["changes"]: name for name in changed}
+        if "unconfigured" in kinds:
+            raise InputError(f"clean up the node before changing {kinds['unconfigured']}")
+        if "inactive" in kinds and self._worker:
+            raise InputError(f"deactivate the node before changing {kinds['inactive']}")
+        body_masks = open_body_masks(settings) if "body_mask" in changed else old.body_masks
+        return Setup(
+            settings, self._load(settings) if "swap" in kinds else old.segmenter, body_masks
         )
-        diagnostics = DiagnosticArray(status=[status])
-        diagnostics.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(diagnostics)
+
+    def _reports(self) -> list[Report]:
+        setup = self._setup
+        if self._error:
+            return [Report("", "ERROR", self._error, {})]
+        if setup is None:
+            return [Report("", "WARN", "Not configured", {})]
+        return [camera_report(camera, setup.segmenter) for camera in self._cameras]
+
+
+def _logged(what: str, error: Exception) -> str:
+    expected = isinstance(error, PidnetError)
+    text = str(error) if expected else repr(error)
+    logger.error("%s: %s", what, text, exc_info=None if expected else error)
+    return text

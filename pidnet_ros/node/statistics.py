@@ -1,30 +1,26 @@
-"""What the node has done lately, and whether that is healthy."""
+"""What the node has done for a camera lately, and whether that is healthy."""
 
 import statistics
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Literal
 
 Level = Literal["OK", "WARN", "ERROR"]
 
 _WINDOW_SECONDS = 3
-_SLOW_PREPARATION_SECONDS = 0.1
 
 
 class Statistics:
     """Written by the worker and the executor, and read by the diagnostics."""
 
     def __init__(self) -> None:
-        self.has_built = False
+        self.building = False
         self._lock = threading.Lock()
         self._totals: Counter[str] = Counter()
         self._recent: deque[tuple[float, str, float]] = deque()  # time, event, latency
         self._last_error = ""
         self._failing = False
-        self._preparing_since: float | None = None
 
     def count(self, event: str, latency: float = 0) -> None:
         with self._lock:
@@ -41,15 +37,6 @@ class Statistics:
         self._failing |= not bad_frame
         self.count("bad" if bad_frame else "failed")
 
-    @contextmanager
-    def preparing(self) -> Iterator[None]:
-        self._preparing_since = time.monotonic()
-        try:
-            yield
-            self.has_built = True
-        finally:
-            self._preparing_since = None
-
     def values(self) -> dict[str, str]:
         recent, latencies = self._window()
         return {
@@ -59,23 +46,25 @@ class Statistics:
             "latency_max_ms": f"{1000 * max(latencies):.1f}" if latencies else "",
             **{
                 f"frames_{event}": str(self._totals[event])
-                for event in ("received", "published", "dropped", "bad", "failed")
+                for event in ("received", "published", "dropped", "old", "bad", "failed")
             },
             "last_error": self._last_error,
         }
 
-    def health(self, topic: str) -> tuple[Level, str]:
+    def health(self) -> tuple[Level, str]:
         recent, _ = self._window()
-        since = self._preparing_since
         if self._failing:
             return "ERROR", self._last_error
-        if since is not None and time.monotonic() - since > _SLOW_PREPARATION_SECONDS:
+        if self.building:
             return "WARN", "Building an engine"
         if recent["bad"]:
             return "WARN" if recent["published"] else "ERROR", f"Bad frames: {self._last_error}"
-        if not recent["received"]:
-            return "WARN", f"No frames on {topic}"
+        if recent["old"]:
+            return "WARN" if recent["published"] else "ERROR", "Frames are older than max_age"
         return "OK", "Segmenting" if recent["published"] else "No output has a listener"
+
+    def is_receiving(self) -> bool:
+        return bool(self._window()[0]["received"])
 
     def _window(self) -> tuple[Counter[str], list[float]]:
         with self._lock:

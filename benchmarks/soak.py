@@ -1,0 +1,105 @@
+"""Overload the node, with bad frames, changes of size, model swaps and camera restarts mixed in."""
+
+import argparse
+import itertools
+import random
+import tempfile
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from node import robot_with
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import Image
+from timing import frames, median_milliseconds, print_table
+
+from pidnet_ros import Segmenter
+from pidnet_ros.model.files import DEFAULT_MODEL, open_model
+
+from ros_harness import BEST_EFFORT, frame
+
+SIZES = [(320, 240), (384, 216), (240, 240), (160, 120)]
+ROUND_FRAMES = 1000
+
+
+def second_model(path: Path) -> Path:
+    """The same classes, and other masks."""
+    model, bias = open_model(), "main_head.classify.conv.bias"
+    shifted = model.tensors[bias].copy()
+    shifted[::2] += 1
+    replace(model, tensors=model.tensors | {bias: shifted}).save(path)
+    return path
+
+
+def resident_megabytes(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) / 1024
+
+
+def soak(total: int, models: list[Path]) -> None:
+    images = [image for size in SIZES for image in frames(None, size)]
+    segmenters = list(map(Segmenter, models))
+    expected = [[zlib.crc32(s(image).labels) for s in segmenters] for image in images]
+    rate = 2000 / median_milliseconds({"": lambda i: segmenters[0](i).labels}, images[:6], 3)[""]
+    del segmenters
+    chance, counts, memory = random.Random(0), Counter[str](), {}
+
+    def messages() -> Iterator[Image]:
+        for number in range(ROUND_FRAMES):
+            index = number // 50 % len(SIZES) * 6 + chance.randrange(6)
+            message = frame(images[index])
+            message.header.frame_id = str(index)
+            if chance.random() < 0.02:
+                message.header.frame_id = "bad"
+                setattr(
+                    message, *chance.choice([("step", 7), ("height", 9), ("encoding", "16UC1")])
+                )
+            yield message
+
+    def check(mask: Image) -> None:
+        name, checksum = mask.header.frame_id, zlib.crc32(mask.data)
+        known = [] if name == "bad" else expected[int(name)]
+        counts[
+            f"Masks of model {known.index(checksum)}" if checksum in known else "Wrong masks"
+        ] += 1
+
+    with robot_with(profile=False) as robot:
+        robot.start()
+        robot.node.create_subscription(Image, "pidnet/labels", check, 10)
+        client = robot.node.create_client(SetParameters, "pidnet/set_parameters")
+        swaps, rounds = [], total // ROUND_FRAMES
+        for number, model in zip(range(rounds), itertools.cycle(models[::-1]), strict=False):
+            camera = robot.camera(qos=BEST_EFFORT if number % 3 == 2 else 1)
+            swap = Parameter("model", value=str(model)).to_parameter_msg()
+            swaps.append(client.call_async(SetParameters.Request(parameters=[swap])))
+            robot.play(camera, messages(), rate)
+            robot.node.destroy_publisher(camera)
+            if (number + 1) % max(1, rounds // 5) == 0:
+                sent = (number + 1) * ROUND_FRAMES
+                memory[f"After {sent} frames"] = resident_megabytes(robot.process.pid)
+        report = robot.diagnostics()
+        counts["Swaps"] = sum(swap.done() and swap.result().results[0].successful for swap in swaps)
+        counts.update(
+            {key: int(value) for key, value in report.items() if key.startswith("frames_")}
+        )
+        counts["Exit status"] = robot.stop()
+        assert "Traceback" not in robot.log, robot.log
+    print_table(
+        f"{total} frames at {rate:.0f} Hz", {"Count": {"Wrong masks": 0} | counts}, digits=0
+    )
+    print_table("The node's memory", {"MB": memory}, digits=0)
+    assert not counts["Wrong masks"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=20_000, help="frames to send")
+    with tempfile.TemporaryDirectory() as folder:
+        soak(parser.parse_args().count, [DEFAULT_MODEL, second_model(Path(folder, "other"))])
+
+
+if __name__ == "__main__":
+    main()

@@ -38,7 +38,7 @@ setup(
         "pyyaml>=5.4",
         "rosbags>=0.11.11",
         "safetensors>=0.4",
-        f"torch>=2.1; {NOT_JETSON}",
+        f"torch>=2.3; {NOT_JETSON}",
         "tqdm",
     ],
     extras_require={

@@ -44,7 +44,6 @@ def soak(total: int, models: list[Path]) -> None:
     segmenters = list(map(Segmenter, models))
     expected = [[zlib.crc32(s(image).labels) for s in segmenters] for image in images]
     rate = 2000 / median_milliseconds({"": lambda i: segmenters[0](i).labels}, images[:6], 3)[""]
-    del segmenters
     chance, counts, memory = random.Random(0), Counter[str](), {}
 
     def messages() -> Iterator[Image]:

@@ -189,7 +189,9 @@ def test_class_files_read_the_same_however_they_were_saved(name, text, tmp_path)
     [
         ("classes.txt", "crate", "at least two classes"),
         ("classes.txt", "a\nb\na", "used twice"),
-        ("classes.txt", "0 floor\n1 crate", "may be an id"),
+        ("classes.txt", "0 floor\n1 crate", "hold an id"),
+        ("classes.txt", "floor, crate, ball", "several names"),
+        ("labelmap.txt", "Classes\nfloor:0,0,0::\ncrate:9,0,0::", "has no colour"),
         ("classes.yaml", "classes: [a, b]\nignore: [a]", "at least two classes"),
         ("classes.yaml", "classes: [a, b]\nmirror_pair: []", "did you mean mirror_pairs"),
         ("classes.yaml", "classes: [a, {name: b, id: 0}]", "another class's too"),

@@ -1,6 +1,7 @@
 """How a command logs and ends. A user's mistake gets one line and no traceback."""
 
 import argparse
+import io
 import logging
 import os
 import sys
@@ -19,6 +20,8 @@ def run_command(program: str, command: Callable[[], None]) -> int:
     # OpenCV and FFmpeg would add lines of their own to errors that we report.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no error
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     loggers = [logging.getLogger(name) for name in ("pidnet_ros", "pidnet_training")]
     for logger in loggers:

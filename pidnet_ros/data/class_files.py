@@ -26,7 +26,7 @@ CLASS_FILE_NAMES = (
 _RGB = r"(?P<red>\d+)[,\s]+(?P<green>\d+)[,\s]+(?P<blue>\d+)"
 _CVAT_LINE = re.compile(rf"(?P<name>.+?)\s*:\s*{_RGB}\s*(:.*)?")
 _COLOR_FIRST_LINE = re.compile(rf"{_RGB}\s+(?P<name>.+)")
-_NUMBERED_LINE = re.compile(r"\d+\s*[\s:,;=.)]\s*\D.*|.*\D\s*[\t:,;=]\s*\d+")
+_MORE_THAN_A_NAME = re.compile(r"^\d+[\s.)]|^- |[\t,;:=`\"]")
 _PUBLIC = {"camvid": CAMVID_SCHEME, "cityscapes": CITYSCAPES_SCHEME}
 _LABELME_IGNORE = "__ignore__"
 
@@ -82,13 +82,15 @@ def _parse_lines(text: str) -> _ClassFile:
         if match := _CVAT_LINE.fullmatch(line) or _COLOR_FIRST_LINE.fullmatch(line):
             color = int(match["red"]), int(match["green"]), int(match["blue"])
             classes.append(_Class(match["name"], color=color))
-        elif _NUMBERED_LINE.fullmatch(line):
+        elif _MORE_THAN_A_NAME.search(line):
             raise InputError(
-                f"the number in {line!r} may be an id or part of the name; "
+                f"{line!r} may be one name, or hold an id, a colour or several names; "
                 "give one bare name a line, or use classes.yaml"
             )
         else:
             classes.append(_Class(line))
+    if any(entry.color for entry in classes) and (bare := [c for c in classes if not c.color]):
+        raise InputError(f"{bare[0].name!r} has no colour, though other lines have one")
     return _ClassFile(tuple(classes))
 
 

@@ -68,7 +68,7 @@ class Camera:
         camera_input = self._input
         if camera_input is None:
             return "WARN", "Inactive"
-        level, text = self.statistics.health()
+        level, text = self.statistics.health(bool(self.outputs.wanted()))
         if self.statistics.is_receiving():
             self._silence = None
             problem = self._stamps.problem

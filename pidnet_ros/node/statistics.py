@@ -51,7 +51,7 @@ class Statistics:
             "last_error": self._last_error,
         }
 
-    def health(self) -> tuple[Level, str]:
+    def health(self, listened_to: bool) -> tuple[Level, str]:
         recent, _ = self._window()
         if self._failing:
             return "ERROR", self._last_error
@@ -61,7 +61,7 @@ class Statistics:
             return "WARN" if recent["published"] else "ERROR", f"Bad frames: {self._last_error}"
         if recent["old"]:
             return "WARN" if recent["published"] else "ERROR", "Frames are older than max_age"
-        return "OK", "Segmenting" if recent["published"] else "No output has a listener"
+        return "OK", "Segmenting" if listened_to else "No output has a listener"
 
     def is_receiving(self) -> bool:
         return bool(self._window()[0]["received"])

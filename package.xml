@@ -9,6 +9,7 @@
   <license>CC-BY-NC-4.0</license>
 
   <!-- torch, numba, rosbags and safetensors come from pip: see docs/install.md. -->
+  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>

@@ -30,7 +30,7 @@ setup(
     ],
     install_requires=[
         "jinja2>=3",
-        "numba>=0.56",
+        "numba>=0.56,!=0.58.0",  # 0.58.0 installs beside NumPy 1.21, and then refuses it
         "numpy>=1.21",
         "numpy<2; 'tegra' in platform_release",
         f"opencv-python-headless>=4.5; {NOT_JETSON}",

@@ -1,6 +1,7 @@
 """What a user could set up without this package, from the same weights. They give labels only."""
 
 import io
+import os
 import warnings
 from collections.abc import Callable
 
@@ -72,6 +73,7 @@ def whole_job_onnx(model: Model, size: Size) -> bytes:
 
 
 def onnx_runtime(graph: bytes) -> Peer:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from launch import LaunchContext, LaunchDescription
+from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import (
     DeclareLaunchArgument,
     ExecuteProcess,
@@ -15,7 +15,7 @@ from launch_ros.actions import SetParameter
 from pidnet_ros.node.environment import large_frame_environment
 
 
-def player(context: LaunchContext) -> list[ExecuteProcess]:
+def node_and_player(context: LaunchContext) -> list[Action]:
     arguments = context.launch_configurations
     bag = Path(arguments["bag"]).expanduser().resolve()
     if not bag.exists():
@@ -27,11 +27,12 @@ def player(context: LaunchContext) -> list[ExecuteProcess]:
     # Only the camera: a recorded /cmd_vel must not drive a robot that happens to be listening.
     command += ["--topics", camera, f"{camera}/compressed"]
     environment = large_frame_environment(context.environment, Path(__file__).parents[1] / "config")
-    return [ExecuteProcess(cmd=command, additional_env=environment, output="screen")]
+    player = ExecuteProcess(cmd=command, additional_env=environment, output="screen")
+    node = PythonLaunchDescriptionSource(str(Path(__file__).with_name("pidnet.launch.py")))
+    return [IncludeLaunchDescription(node), player]
 
 
 def generate_launch_description() -> LaunchDescription:
-    node = PythonLaunchDescriptionSource(str(Path(__file__).with_name("pidnet.launch.py")))
     return LaunchDescription(
         [
             DeclareLaunchArgument("bag", description="A ROS 2 bag"),
@@ -41,7 +42,6 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument("loop", default_value="false", description="Play for ever"),
             DeclareLaunchArgument("delay", default_value="3", description="Seconds before playing"),
             SetParameter("use_sim_time", True),
-            OpaqueFunction(function=player),
-            IncludeLaunchDescription(node),
+            OpaqueFunction(function=node_and_player),
         ]
     )

@@ -1,11 +1,12 @@
 """Segment a camera topic: ros2 launch pidnet_ros pidnet.launch.py image:=/camera/image_raw."""
 
-import json
 from pathlib import Path
 
+from ament_index_python import get_packages_with_prefixes
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.conditions import IfCondition
+from launch.logging import get_logger
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -48,7 +49,7 @@ def nodes(context: LaunchContext) -> list[Node]:
     }
     cameras = camera_topics(arguments["cameras"])
     if cameras:
-        overrides["cameras"] = ParameterValue(json.dumps(list(cameras)), value_type=list[str])
+        overrides["cameras"] = list(cameras)
     remappings = [(f"{name}/image", topic) for name, topic in cameras.items()]
     shown = next(iter(cameras), parameters.camera_names[0])
     segmentation = Node(
@@ -61,6 +62,11 @@ def nodes(context: LaunchContext) -> list[Node]:
         additional_env=environment,
         output="screen",
     )
+    if not IfCondition(LaunchConfiguration("rviz")).evaluate(context):
+        return [segmentation]
+    if "rviz2" not in get_packages_with_prefixes():  # launch would crash, and orphan the node
+        get_logger().warning("RViz is not installed; apt install ros-$ROS_DISTRO-rviz2")
+        return [segmentation]
     rviz = Node(
         package="rviz2",
         executable="rviz2",
@@ -70,7 +76,6 @@ def nodes(context: LaunchContext) -> list[Node]:
             for name in ("overlay", "color", "boundary", "confidence")
         ],
         additional_env=environment,
-        condition=IfCondition(LaunchConfiguration("rviz")),
     )
     return [segmentation, rviz]
 

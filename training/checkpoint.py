@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -29,10 +28,8 @@ class Checkpoint:
     learner: dict[str, Any]
 
     def save(self, path: Path) -> None:
-        with atomic_path(path) as partial, partial.open("wb") as file:
+        with atomic_path(path, durable=True) as partial, partial.open("wb") as file:
             torch.save({"format_version": FORMAT_VERSION, **vars(self)}, file)
-            file.flush()
-            os.fsync(file.fileno())  # hours of work must survive a power cut too
 
     @classmethod
     def load(cls, path: Path, settings: dict[str, str]) -> "Checkpoint":

@@ -13,6 +13,7 @@ from typing import cast
 import torch
 from tqdm import tqdm
 
+from pidnet_ros.atomic import remove_partial_files
 from pidnet_ros.data.datasets import LabelledData
 from pidnet_ros.errors import InputError
 from pidnet_ros.model.files import open_model
@@ -96,6 +97,7 @@ def _claim(output: Path) -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise InputError(f"another run is writing to {output}") from error
+        remove_partial_files(output)
         yield
 
 

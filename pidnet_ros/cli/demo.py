@@ -22,13 +22,16 @@ def run(options: argparse.Namespace) -> None:
         raise InputError(f"--seconds must be above 0 and at most 3600, not {options.seconds}")
     require_ros()
     from pidnet_ros.data.images import write_image
-    from pidnet_ros.node.demo import PICTURE_TOPICS, run_demo
+    from pidnet_ros.node.demo import PICTURE_TOPICS, camera_size, run_demo
 
     source = shared.path(options.source) if options.source else None
     record = options.output / "pidnet_demo.json"
     earlier = [file for name in PICTURE_TOPICS for file in options.output.glob(f"{name}_?.png")]
     check_outputs(earlier, record, source)
-    shared.open_segmenter(options).close()  # a bad model or option fails here, in one line
+    # A bad source or model fails here, in one line, and a slow build is over before the clock runs.
+    size = camera_size(str(source) if source else None)
+    with shared.open_segmenter(options) as segmenter:
+        segmenter.prepare(size)
     parameters = shared.given_parameters(options)
     recording = run_demo(str(source) if source else None, options.seconds, parameters)
     write_json(record, {"latencies_ms": [round(1000 * value, 1) for value in recording.latencies]})

@@ -71,7 +71,7 @@ class Model:
     def save(self, path: Path) -> None:
         tensors = {name: np.ascontiguousarray(tensor) for name, tensor in self.tensors.items()}
         metadata = {_METADATA_KEY: self.info.to_json()}
-        write_atomically(path, safetensors.numpy.save(tensors, metadata))
+        write_atomically(path, safetensors.numpy.save(tensors, metadata), durable=True)
 
 
 def open_model(path: str | os.PathLike[str] | None = None) -> Model:

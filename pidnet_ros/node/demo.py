@@ -23,7 +23,7 @@ from pidnet_ros.errors import PidnetError
 from pidnet_ros.node.demo_camera import frames
 from pidnet_ros.node.environment import isolate_on_loopback
 from pidnet_ros.node.process import ros_process
-from pidnet_ros.types import Pixels, Size
+from pidnet_ros.types import Pixels, Size, size_of
 
 PICTURE_TOPICS = ("overlay", "boundary")
 _PICTURES = 5
@@ -46,9 +46,12 @@ class Recording:
         )
 
 
-def run_demo(source: str | None, seconds: float, parameters: dict[str, str | int]) -> Recording:
+def camera_size(source: str | None) -> Size:
     with closing(frames(source)) as trial:
-        next(trial)  # a bad source fails here, before anything starts
+        return size_of(next(trial)[0])
+
+
+def run_demo(source: str | None, seconds: float, parameters: dict[str, str | int]) -> Recording:
     isolate_on_loopback(domain_id=60 + os.getpid() % 40)
     namespace = f"/demo_{os.getpid()}"
     node_arguments = ["--ros-args", "-r", f"__ns:={namespace}"]

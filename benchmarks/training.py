@@ -16,6 +16,7 @@ from pidnet_training.learner import Learner
 from pidnet_training.loss import PIDNetLoss
 from pidnet_training.recipe import AugmentRecipe, LossRecipe, load_recipe
 from pidnet_training.starts import make_start
+from pidnet_training.store import SampleStore
 from pidnet_training.survey import survey
 
 STEPS, ROUNDS = 6, 3
@@ -49,7 +50,8 @@ def images_per_second(data: LabelledData, crop: tuple[int, int]) -> dict[str, fl
     seconds = dict.fromkeys(contenders, 0.0)
     for epoch in range(ROUNDS + 1):
         for name, (step, settings) in contenders.items():
-            crops = Crops(surveyed, settings, plain.info.native_size, crop, epoch)
+            store = SampleStore(surveyed, plain.info.native_size, settings.augment.scale[1])
+            crops = Crops(store, settings, crop, epoch)
             order = range(recipe.batch_size * (STEPS if epoch else 1))
             start = time.perf_counter()
             for batch in torch.utils.data.DataLoader(crops, recipe.batch_size, sampler=order):

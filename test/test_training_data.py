@@ -12,6 +12,7 @@ from pidnet_training.augment import another_camera
 from pidnet_training.crops import Crops
 from pidnet_training.holdout import hold_out
 from pidnet_training.recipe import DataRecipe, load_recipe
+from pidnet_training.store import SampleStore
 from pidnet_training.survey import survey
 
 
@@ -67,7 +68,9 @@ def test_crops_keep_labels_on_their_objects_and_swap_mirror_pairs(tmp_path):
     def crops(classes):
         (tmp_path / "classes.yaml").write_text(classes)
         surveyed = survey(open_dataset(tmp_path), DataRecipe())
-        stream = Crops(surveyed, load_recipe("finetune"), (96, 64), (96, 64), epoch=0)
+        stream = Crops(
+            SampleStore(surveyed, (96, 64), 1), load_recipe("finetune"), (96, 64), epoch=0
+        )
         return [stream[index][:2] for index in range(20)]
 
     plain = crops("classes: [red, blue]")
@@ -76,6 +79,15 @@ def test_crops_keep_labels_on_their_objects_and_swap_mirror_pairs(tmp_path):
     assert {ids[32, 32] for _, ids in plain} == {0, 1}  # some are flipped
     paired = crops("classes: [left, right]\nmirror_pairs: [[left, right]]")
     assert all(np.nonzero(ids == 0)[1].mean() < np.nonzero(ids == 1)[1].mean() for _, ids in paired)
+
+
+def test_large_images_are_decoded_once_and_read_back_the_same(tmp_path):
+    surveyed = survey(open_dataset(shapes_dataset(tmp_path, 5)), DataRecipe())
+    store = SampleStore(surveyed, (24, 16), zoom=2, cache=tmp_path / "cache")
+    image, labels = store.read(0)
+    surveyed.training[0].image.unlink()
+    assert (image.shape, set(np.unique(labels))) == ((32, 48, 3), {0, 1, 2})
+    assert all(map(np.array_equal, store.read(0), (image, labels)))
 
 
 def test_fine_tuning_leaves_hue_alone():

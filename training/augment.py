@@ -25,10 +25,11 @@ def random_crop(
     size, view = np.array(size_of(labels)), np.array(crop) / scale
     slack = np.abs(size - view) / 2
     middle = (size - 1) / 2
-    if focus_class is None:
+    places = np.flatnonzero(labels == focus_class) if focus_class is not None else []
+    if not len(places):  # a speck may not survive shrinking
         centre = middle + random.uniform(-1, 1, 2) * slack
     else:
-        row, column = divmod(int(random.choice(np.flatnonzero(labels == focus_class))), size[0])
+        row, column = divmod(int(random.choice(places)), size[0])
         centre = np.array([column, row]) + random.uniform(-0.4, 0.4, 2) * view
         centre = np.clip(centre, middle - slack, middle + slack)
 

@@ -12,7 +12,7 @@ from pidnet_ros.types import Pixels, Size
 from pidnet_training.augment import another_camera, random_crop
 from pidnet_training.loss import boundary_truth
 from pidnet_training.recipe import Recipe
-from pidnet_training.survey import Survey
+from pidnet_training.store import SampleStore
 
 Example = tuple[Pixels, Pixels, Pixels]  # image, labels, boundary truth
 
@@ -22,11 +22,9 @@ _FIRST_TRAINING_STREET = 1000  # the demo and the self-check drive down lower nu
 class Crops(torch.utils.data.Dataset[Example]):
     """One epoch."""
 
-    def __init__(
-        self, survey: Survey, recipe: Recipe, native_size: Size, crop: Size, epoch: int
-    ) -> None:
-        self._survey, self._recipe = survey, recipe
-        self._native_size, self._crop, self._epoch = native_size, crop, epoch
+    def __init__(self, store: SampleStore, recipe: Recipe, crop: Size, epoch: int) -> None:
+        self._store, self._survey, self._native_size = store, store.survey, store.native_size
+        self._recipe, self._crop, self._epoch = recipe, crop, epoch
 
     def __getitem__(self, index: int) -> Example:
         survey, recipe = self._survey, self._recipe
@@ -43,7 +41,7 @@ class Crops(torch.utils.data.Dataset[Example]):
             else:
                 lap, place = divmod(index, len(survey.training))
                 chosen = _order(len(survey.training), recipe.seed, self._epoch, lap)[place]
-            image, labels = survey.training[chosen].read(survey.scheme)
+            image, labels = self._store.read(chosen)
 
         zoom = (self._native_size[0] * self._native_size[1] / labels.size) ** 0.5
         image, labels = random_crop(

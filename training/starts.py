@@ -17,6 +17,7 @@ from pidnet_ros.model.info import ModelInfo
 from pidnet_ros.model.network import PIDNet, normalise
 from pidnet_training.crops import Crops
 from pidnet_training.recipe import Recipe
+from pidnet_training.store import SampleStore
 from pidnet_training.survey import Survey
 from pidnet_training.warm_start import FITTED_MODULES, ResNet18, warm_start
 
@@ -49,7 +50,8 @@ def make_start(recipe: Recipe, survey: Survey) -> Start:
         resnet = _open_resnet(source or RESNET18_HUB_NAME)
         logger.info("Fitting the first layers to ResNet-18")
         crop = (min(_WARM_START_SIDE, recipe.crop[0]), min(_WARM_START_SIDE, recipe.crop[1]))
-        crops = Crops(survey, recipe, info.native_size, crop, epoch=0)
+        store = SampleStore(survey, info.native_size, recipe.augment.scale[1])
+        crops = Crops(store, recipe, crop, epoch=0)
         images = np.stack([crops[index][0] for index in range(_WARM_START_IMAGES)])
         network = PIDNet(info.architecture, len(info.labels))
         warm_start(network, resnet, normalise(torch.from_numpy(images), info))

@@ -4,6 +4,7 @@ import fcntl
 import logging
 import math
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ from pidnet_training.learner import Learner
 from pidnet_training.recipe import Recipe
 from pidnet_training.release import release
 from pidnet_training.starts import Start, make_start
+from pidnet_training.store import SampleStore
 from pidnet_training.survey import Survey, survey
 from pidnet_training.validation import Monitor
 
@@ -66,10 +68,12 @@ def train(recipe: Recipe, data: LabelledData, output: Path) -> None:
         if worker.leads:
             monitor = stack.enter_context(Monitor(surveyed, output, checkpoint.epochs_done))
 
+        cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pidnet-")))
+        store = SampleStore(surveyed, info.native_size, recipe.augment.scale[1], cache)
         best = checkpoint.best_miou
         for number in range(checkpoint.epochs_done, recipe.epochs):
             epoch = _plan(number, recipe, surveyed, info.native_size, worker)
-            loss = _run_epoch(epoch, learner, recipe, surveyed, info.native_size, worker)
+            loss = _run_epoch(epoch, learner, recipe, store, worker)
             if monitor is None:
                 continue
             done = number + 1
@@ -129,13 +133,13 @@ def _plan(number: int, recipe: Recipe, surveyed: Survey, native: Size, worker: W
 
 
 def _run_epoch(
-    epoch: Epoch, learner: Learner, recipe: Recipe, surveyed: Survey, native: Size, worker: Worker
+    epoch: Epoch, learner: Learner, recipe: Recipe, store: SampleStore, worker: Worker
 ) -> float:
     """Return the mean loss."""
     on_gpu = worker.device.type == "cuda"
     size = epoch.batch_size
     batches = torch.utils.data.DataLoader(
-        Crops(surveyed, recipe, native, epoch.crop, epoch.number),
+        Crops(store, recipe, epoch.crop, epoch.number),
         batch_sampler=[
             list(range(step * size + worker.rank, (step + 1) * size, worker.count))
             for step in range(epoch.steps)

@@ -81,6 +81,21 @@ def test_crops_keep_labels_on_their_objects_and_swap_mirror_pairs(tmp_path):
     assert all(np.nonzero(ids == 0)[1].mean() < np.nonzero(ids == 1)[1].mean() for _, ids in paired)
 
 
+def test_pasting_brings_rare_classes_with_their_pixels(tmp_path):
+    labels = np.zeros((64, 96), np.uint8)
+    for index in range(10):
+        labels[28:36, 44:52] = index == 0
+        write_image(tmp_path / f"images/{index}.png", np.uint8([(200, 0, 0), (0, 0, 200)])[labels])
+        save_mask(tmp_path / f"masks/{index}.png", labels)
+    (tmp_path / "classes.txt").write_text("red\nblue")
+    store = SampleStore(survey(open_dataset(tmp_path), DataRecipe()), (96, 64), 2)
+    recipe = load_recipe("finetune", ["augment.paste_share=1", "augment.rare_class_share=0"])
+    crops = [Crops(store, recipe, (96, 64), epoch=0)[index] for index in range(16)]
+    blues = [np.median(image[ids == 1], axis=0) for image, ids, _ in crops if (ids == 1).any()]
+    assert len(blues) > 12
+    assert all(blue > red for red, _, blue in blues)
+
+
 def test_large_images_are_decoded_once_and_read_back_the_same(tmp_path):
     surveyed = survey(open_dataset(shapes_dataset(tmp_path, 5)), DataRecipe())
     store = SampleStore(surveyed, (24, 16), zoom=2, cache=tmp_path / "cache")

@@ -1,5 +1,7 @@
 """Random views of a labelled image."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -25,7 +27,7 @@ def random_crop(
     size, view = np.array(size_of(labels)), np.array(crop) / scale
     slack = np.abs(size - view) / 2
     middle = (size - 1) / 2
-    places = np.flatnonzero(labels == focus_class) if focus_class is not None else []
+    places: Any = np.flatnonzero(labels == focus_class) if focus_class is not None else []
     if not len(places):  # a speck may not survive shrinking
         centre = middle + random.uniform(-1, 1, 2) * slack
     else:

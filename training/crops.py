@@ -16,6 +16,7 @@ from pidnet_training.store import SampleStore
 
 Example = tuple[Pixels, Pixels, Pixels]  # image, labels, boundary truth
 
+_RARE_SHARE = 0.02  # of all labelled pixels
 _FIRST_TRAINING_STREET = 1000  # the demo and the self-check drive down lower numbers
 
 
@@ -27,29 +28,41 @@ class Crops(torch.utils.data.Dataset[Example]):
         self._recipe, self._crop, self._epoch = recipe, crop, epoch
 
     def __getitem__(self, index: int) -> Example:
-        survey, recipe = self._survey, self._recipe
+        recipe, augment = self._recipe, self._recipe.augment
         random = np.random.default_rng([recipe.seed, self._epoch, index, 1])
-        focus_class = None
         if random.random() < recipe.data.rendered_share:
             street = _FIRST_TRAINING_STREET + int(random.integers(1_000_000))
-            image, labels = render_street(self._native_size, random.uniform(0, 1000), street)
+            rendered = render_street(self._native_size, random.uniform(0, 1000), street)
+            image, labels = self._view(*rendered, None, random)
+        elif random.random() < augment.rare_class_share:
+            image, labels = self._view_of_rare_class(random)
         else:
-            if random.random() < recipe.augment.rare_class_share:
-                shares = survey.class_shares
-                focus_class = _draw((shares > 0) / np.sqrt(shares + 1e-12), random)
-                chosen = _draw(np.sqrt(survey.training_pixels[:, focus_class]), random)
-            else:
-                lap, place = divmod(index, len(survey.training))
-                chosen = _order(len(survey.training), recipe.seed, self._epoch, lap)[place]
-            image, labels = self._store.read(chosen)
+            count = len(self._survey.training)
+            chosen = _order(count, recipe.seed, self._epoch, index // count)[index % count]
+            image, labels = self._view(*self._store.read(chosen), None, random)
 
+        if augment.paste_share and random.random() < augment.paste_share:
+            # Seen only where they were photographed, rare things get known by their surroundings.
+            other_image, other_labels = self._view_of_rare_class(random)
+            rare = np.isin(other_labels, np.flatnonzero(self._survey.class_shares < _RARE_SHARE))
+            image[rare], labels[rare] = other_image[rare], other_labels[rare]
+        return another_camera(image, augment, random), labels, boundary_truth(labels)
+
+    def _view_of_rare_class(self, random: np.random.Generator) -> tuple[Pixels, Pixels]:
+        shares = self._survey.class_shares
+        focus_class = _draw((shares > 0) / np.sqrt(shares + 1e-12), random)
+        chosen = _draw(np.sqrt(self._survey.training_pixels[:, focus_class]), random)
+        return self._view(*self._store.read(chosen), focus_class, random)
+
+    def _view(
+        self, image: Pixels, labels: Pixels, focus_class: int | None, random: np.random.Generator
+    ) -> tuple[Pixels, Pixels]:
+        augment = self._recipe.augment
         zoom = (self._native_size[0] * self._native_size[1] / labels.size) ** 0.5
-        image, labels = random_crop(
-            image, labels, self._crop, zoom, focus_class, recipe.augment, random
-        )
-        if recipe.augment.flip and random.random() < 0.5:
-            image, labels = cv2.flip(image, 1), self._mirrored_ids()[cv2.flip(labels, 1)]
-        return another_camera(image, recipe.augment, random), labels, boundary_truth(labels)
+        image, labels = random_crop(image, labels, self._crop, zoom, focus_class, augment, random)
+        if augment.flip and random.random() < 0.5:
+            return cv2.flip(image, 1), self._mirrored_ids()[cv2.flip(labels, 1)]
+        return image, labels
 
     def _mirrored_ids(self) -> Pixels:
         ids = np.arange(256, dtype=np.uint8)

@@ -44,6 +44,7 @@ class AugmentRecipe:
     stretch: float = 0.0
     rotation_degrees: float = 0.0
     rare_class_share: float = 0.0
+    paste_share: float = 0.0
     exposure: float = 0.0
     saturation: float = 0.0
     tint: float = 0.0
@@ -127,6 +128,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "augment.stretch": (0, 1),
     "augment.rotation_degrees": (0, 180),
     "augment.rare_class_share": (0, 1),
+    "augment.paste_share": (0, 1),
     "augment.exposure": (0, 2),
     "augment.saturation": (0, 2),
     "augment.tint": (0, 1),

@@ -63,7 +63,7 @@ def output_pictures(
 
     @cache
     def labels() -> Pixels:
-        ids = result.labels if on_body is None else result.labels | on_body
+        ids = result.labels if on_body is None else cv2.bitwise_or(result.labels, on_body)
         if not settings.min_confidence:
             return ids
         highest_unsure = math.ceil(255 * settings.min_confidence) - 1

@@ -102,15 +102,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=Path, help="a folder of images (default: rendered ones)")
     source = parser.parse_args().frames
+    # First, because Fast DDS keeps a profile for as long as the process lives.
+    shares = {"No profile": delivered(source, profile=False)}
     with tempfile.TemporaryDirectory() as cache:
         starts = {name: seconds_to_masks(source, cache) for name in ("Empty cache", "Warm cache")}
     print_table("Seconds", starts)
     sizes = [(640, 480), (1280, 720)]
     print_table("Running", {"{}x{}".format(*size): steady_state(source, size) for size in sizes})
-    shares = {
-        "No profile": delivered(source, False),
-        "The shipped profile": delivered(source, True),
-    }
+    shares["The shipped profile"] = delivered(source, profile=True)
     print_table("Best-effort 2048x1024 frames at 30 Hz", {"% that reach the node": shares})
 
 

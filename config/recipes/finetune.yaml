@@ -1,6 +1,6 @@
 # Your own classes, from some tens of labelled images, in a few minutes on two cores.
 start: default  # the packaged model; start=resnet18 is free of CamVid's non-commercial licence
-epochs: 12
+epochs: 8
 epoch_images: 480  # however many images you have
 batch_size: 8
 crop: [320, 320]

@@ -32,7 +32,10 @@ def large_frame_environment(environment: Mapping[str, str], config: Path) -> dic
         return {}
     # Humble adds its loopback transport to a profile's own, so ours must not open the network.
     local = "_local" * (environment.get("ROS_LOCALHOST_ONLY") == "1")
-    return dict.fromkeys(PROFILE_VARIABLES, str(config / f"fastdds_large_frames{local}.xml"))
+    # Kilted renamed the variable, and warns of the old name.
+    distro = environment.get("ROS_DISTRO")
+    names = [PROFILE_VARIABLES[distro < "kilted"]] if distro else PROFILE_VARIABLES
+    return dict.fromkeys(names, str(config / f"fastdds_large_frames{local}.xml"))
 
 
 def isolate_on_loopback(domain_id: int) -> None:

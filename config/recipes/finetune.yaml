@@ -28,7 +28,7 @@ augment:
 optimizer:
   name: muon
   rate: 0.003
-  pretrained_factor: 0.3
+  pretrained_factor: 1  # your scenes may look nothing like a street
   weight_decay: 0.05
   warmup_share: 0.05
 

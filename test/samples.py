@@ -7,6 +7,7 @@ import sys
 
 import cv2
 import numpy as np
+import torch
 from PIL import Image
 
 from pidnet_ros.data.images import write_image
@@ -71,3 +72,25 @@ def torchrun(module, *arguments):
     command += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", module, *arguments]
     environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
     return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def made_up_dinov2(path, width=128):
+    """The tensors of a one-layer DINOv2, whose features mostly follow each patch's colour."""
+    generator, layer = torch.Generator().manual_seed(0), "encoder.layer.0"
+    shapes = {
+        f"{layer}.attention.attention.{name}": (width, width) for name in ("query", "key", "value")
+    }
+    shapes |= {
+        f"{layer}.{name}": (width, width)
+        for name in ("attention.output.dense", "mlp.fc1", "mlp.fc2")
+    }
+    shapes["embeddings.patch_embeddings.projection"] = (width, 3, 14, 14)
+    tensors = {f"{k}.weight": torch.randn(v, generator=generator) / 20 for k, v in shapes.items()}
+    norms = (f"{layer}.norm1", f"{layer}.norm2", "layernorm")
+    tensors |= {f"{name}.weight": torch.ones(width) for name in norms}
+    tensors |= {f"{name}.bias": torch.zeros(width) for name in (*shapes, *norms)}
+    tensors |= {f"{layer}.layer_scale{n}.lambda1": torch.full([width], 0.1) for n in (1, 2)}
+    tensors["embeddings.cls_token"] = torch.zeros(1, 1, width)
+    tensors["embeddings.position_embeddings"] = torch.zeros(1, 10, width)
+    torch.save(tensors, path)
+    return path

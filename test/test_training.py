@@ -6,7 +6,7 @@ import time
 import numpy as np
 import pytest
 import torch
-from samples import SHAPE_CLASSES, shapes, shapes_dataset, street_dataset, torchrun
+from samples import SHAPE_CLASSES, made_up_dinov2, shapes, shapes_dataset, street_dataset, torchrun
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from pidnet_ros import InputError, ModelError, Segmenter
@@ -40,6 +40,11 @@ def run(data, tmp_path_factory):
     output = tmp_path_factory.mktemp("run")
     subprocess.run([sys.executable, *TRAIN, *QUICK, "--data", data, "-o", output], check=True)
     return output
+
+
+@pytest.fixture(scope="module")
+def hints(tmp_path_factory):
+    return f"hints={made_up_dinov2(tmp_path_factory.mktemp('teacher') / 'dinov2.pt')}"
 
 
 def accuracy(model_path):
@@ -80,11 +85,30 @@ def test_a_killed_run_ends_with_the_same_weights(run, data, tmp_path):
     torch.testing.assert_close(left["network"], right["network"], rtol=0, atol=0)
 
 
-def test_two_processes_train_one_model(data, tmp_path):
-    finished = torchrun("pidnet_training", *QUICK, "--data", data, "-o", tmp_path)
+def test_two_processes_train_one_model(data, hints, tmp_path):
+    finished = torchrun("pidnet_training", *QUICK, hints, "--data", data, "-o", tmp_path)
     assert finished.returncode == 0, finished.stderr
     assert finished.stderr.count("epoch 4/4: loss") == 1
     assert accuracy(tmp_path / "model.safetensors") > 0.85
+
+
+def test_pruning_keeps_the_accuracy_and_resumes_without_its_start(run, data, hints, tmp_path):
+    start, output = tmp_path / "start.safetensors", tmp_path / "pruned"
+    start.write_bytes((run / "model.safetensors").read_bytes())
+    arguments = ["prune", *QUICK[1:-1], hints, f"start={start}", "--data", data, "-o", output]
+    with subprocess.Popen([sys.executable, *TRAIN, *arguments], stderr=subprocess.PIPE) as process:
+        assert any(b"epoch 2/4" in printed for printed in process.stderr)
+        process.kill()
+    size = start.stat().st_size
+    start.unlink()
+    assert main(list(map(str, arguments))) == 0
+    assert (output / "model.safetensors").stat().st_size < 0.7 * size
+    assert accuracy(output / "model.safetensors") > accuracy(run / "model.safetensors") - 0.03
+
+
+def test_a_model_of_other_classes_cannot_teach(data, tmp_path, capsys):
+    assert main(["prune", "--data", str(data), "-o", str(tmp_path)]) == 1
+    assert "set start to a model trained on this data" in capsys.readouterr().err
 
 
 def test_a_folder_with_other_work_is_left_alone(run, data, tmp_path, capsys):
@@ -148,7 +172,7 @@ def test_the_warm_start_reproduces_the_teachers_features(tmp_path, street, autho
     tensors = made_up_resnet18()
     torch.save(tensors, tmp_path / "resnet18.pth")
     surveyed = survey(open_dataset(street_dataset(tmp_path, 5, "train")), DataRecipe())
-    overrides = ["crop=[96, 96]", "data.native_size=[160, 120]"]
+    overrides = ["prune=0", "crop=[96, 96]", "data.native_size=[160, 120]"]
     start = make_start(
         load_recipe("default", [f"start=resnet18:{tmp_path}/resnet18.pth", *overrides]), surveyed
     )

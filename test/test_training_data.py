@@ -91,7 +91,7 @@ def test_pasting_brings_rare_classes_with_their_pixels(tmp_path):
     store = SampleStore(survey(open_dataset(tmp_path), DataRecipe()), (96, 64), 2)
     recipe = load_recipe("finetune", ["augment.paste_share=1", "augment.rare_class_share=0"])
     crops = [Crops(store, recipe, (96, 64), epoch=0)[index] for index in range(16)]
-    blues = [np.median(image[ids == 1], axis=0) for image, ids, _ in crops if (ids == 1).any()]
+    blues = [np.median(image[ids == 1], axis=0) for image, ids, *_ in crops if (ids == 1).any()]
     assert len(blues) > 12
     assert all(blue > red for red, _, blue in blues)
 

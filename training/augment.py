@@ -4,24 +4,26 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pidnet_ros.model.labels import IGNORE
 from pidnet_ros.types import Pixels, Size, size_of
 from pidnet_training.recipe import AugmentRecipe
 
+Warp = NDArray[np.float64]  # 2 x 3, from pixels of the image to pixels of the crop
+
 _PADDING_GREY = (124, 116, 104)
 
 
-def random_crop(
-    image: Pixels,
+def random_warp(
     labels: Pixels,
     crop: Size,
     zoom: float,
     focus_class: int | None,
     recipe: AugmentRecipe,
     random: np.random.Generator,
-) -> tuple[Pixels, Pixels]:
-    """Scale, turn and crop in one warp. The crop contains `focus_class` if one is given."""
+) -> Warp:
+    """A scale, a turn and a crop. The crop contains `focus_class` if one is given."""
     stretch = np.exp(random.uniform(-1, 1) * recipe.stretch)
     scale = zoom * np.exp(random.uniform(*np.log(recipe.scale))) * np.array([stretch, 1 / stretch])
     size, view = np.array(size_of(labels)), np.array(crop) / scale
@@ -37,9 +39,13 @@ def random_crop(
 
     angle = np.radians(random.uniform(-1, 1) * recipe.rotation_degrees)
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scale
-    warp = np.column_stack([linear, (np.array(crop) - 1) / 2 - linear @ centre])
-    if scale[1] < 0.5:  # a warp reads only four pixels, so it would alias
-        image = cv2.blur(image, (int(1 / scale[1]) | 1,) * 2)
+    return np.column_stack([linear, (np.array(crop) - 1) / 2 - linear @ centre])
+
+
+def warp_pair(image: Pixels, labels: Pixels, warp: Warp, crop: Size) -> tuple[Pixels, Pixels]:
+    scale = np.linalg.norm(warp[:, 1])
+    if scale < 0.5:  # a warp reads only four pixels, so it would alias
+        image = cv2.blur(image, (int(1 / scale) | 1,) * 2)
     return (
         cv2.warpAffine(image, warp, crop, flags=cv2.INTER_LINEAR, borderValue=_PADDING_GREY),
         cv2.warpAffine(labels, warp, crop, flags=cv2.INTER_NEAREST, borderValue=(IGNORE,)),

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,10 @@ from pidnet_ros.atomic import atomic_path
 from pidnet_ros.data.images import read_bytes
 from pidnet_ros.errors import InputError, ModelError
 from pidnet_ros.model.checkpoints import read_checkpoint
+from pidnet_ros.model.info import ModelInfo
+from pidnet_ros.model.strict import blank_network
 from pidnet_training.recipe import Recipe
+from pidnet_training.starts import Start
 from pidnet_training.survey import Survey
 
 FORMAT_VERSION = 1
@@ -26,6 +29,26 @@ class Checkpoint:
     epochs_done: int
     best_miou: float
     learner: dict[str, Any]
+    teacher: dict[str, Any] | None = None  # its own copy, as the start's file may have moved
+
+    @classmethod
+    def of_start(
+        cls, settings: dict[str, str], start: Start, learner: dict[str, Any]
+    ) -> "Checkpoint":
+        teacher = None
+        if start.teacher:
+            info = replace(start.info, architecture=start.teacher.architecture)
+            teacher = {"info": info.to_json(), "network": start.teacher.state_dict()}
+        return cls(settings, start.info.to_json(), list(start.pretrained), 0, 0.0, learner, teacher)
+
+    def start(self) -> Start:
+        """Its network is blank: the learner's state holds the weights."""
+        teacher = None
+        if self.teacher:
+            teacher = blank_network(ModelInfo.from_json(self.teacher["info"]))
+            teacher.load_state_dict(self.teacher["network"])
+        info = ModelInfo.from_json(self.info)
+        return Start(info, blank_network(info), tuple(self.pretrained), teacher)
 
     def save(self, path: Path) -> None:
         with atomic_path(path, durable=True) as partial, partial.open("wb") as file:

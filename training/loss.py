@@ -1,4 +1,6 @@
-"""The paper's four-term loss, with an optional Lovász term."""
+"""The paper's four-term loss, with optional Lovász and distillation terms."""
+
+import math
 
 import cv2
 import numpy as np
@@ -13,6 +15,7 @@ from pidnet_training.recipe import LossRecipe
 
 _BOUNDARY_AWARE_THRESHOLD = 0.8
 _LOVASZ_PIXELS = 32_768
+_TEMPERATURE = 2
 
 
 def boundary_truth(labels: Pixels) -> Pixels:
@@ -80,6 +83,15 @@ class PIDNetLoss(nn.Module):
         return (surprise * weights * among).sum() / among.sum().clamp(min=1)
 
 
+def distillation_loss(student: Logits, teacher: Logits) -> Tensor:
+    """How far the student's softened class probabilities are from the teacher's (Hinton et al.)."""
+    own, wanted = (
+        functional.log_softmax(logits.main.float() / _TEMPERATURE, dim=1)
+        for logits in (student, teacher)
+    )
+    return _TEMPERATURE**2 * (wanted.exp() * (wanted - own)).sum(dim=1).mean()
+
+
 def _balanced_cross_entropy(logits: Tensor, edges: Tensor) -> Tensor:
     share = edges.mean()
     weights = torch.where(edges > 0, 1 - share, share)
@@ -88,7 +100,7 @@ def _balanced_cross_entropy(logits: Tensor, edges: Tensor) -> Tensor:
 
 def _lovasz(log_probabilities: Tensor, labels: Tensor) -> Tensor:
     """Berman's convex stand-in for 1 - IoU, over the classes present. It sorts, so it samples."""
-    every = max(1, round((labels.numel() / _LOVASZ_PIXELS) ** 0.5))
+    every = math.ceil((labels.numel() / _LOVASZ_PIXELS) ** 0.5)
     labels = labels[:, ::every, ::every].flatten()
     probabilities = log_probabilities[..., ::every, ::every].transpose(0, 1).flatten(1).exp()
     truth = labels == torch.arange(len(probabilities), device=labels.device)[:, None]

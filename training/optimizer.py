@@ -51,7 +51,11 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
 
 
 def build_optimizers(
-    network: nn.Module, recipe: OptimizerRecipe, pretrained: tuple[str, ...], dtype: torch.dtype
+    network: nn.Module,
+    extra_heads: nn.Module,
+    recipe: OptimizerRecipe,
+    pretrained: tuple[str, ...],
+    dtype: torch.dtype,
 ) -> list[torch.optim.Optimizer]:
     """Parameters whose names start with one of `pretrained` learn more slowly."""
 
@@ -66,13 +70,15 @@ def build_optimizers(
             for slow, rate in ((False, recipe.rate), (True, recipe.rate * recipe.pretrained_factor))
         ]
 
-    parameters = dict(network.named_parameters())
+    parameters = dict(network.named_parameters()) | dict(extra_heads.named_parameters("extra"))
     if recipe.name == "sgd":
         return [torch.optim.SGD(groups(parameters, recipe.weight_decay), lr=0, momentum=0.9)]
     hidden = {
         name: parameter
         for name, parameter in parameters.items()
-        if parameter.ndim == 4 and ".classify." not in name and not name.startswith("stem1")
+        if parameter.ndim == 4
+        and ".classify." not in name
+        and not name.startswith(("stem1", "extra"))
     }
     others = groups({name: p for name, p in parameters.items() if name not in hidden}, 0)
     if recipe.name == "adamw":

@@ -30,6 +30,8 @@ class LossRecipe:
     boundary_weight: float = 20.0
     boundary_aware_weight: float = 1.0
     lovasz_weight: float = 0.0
+    distillation_weight: float = 0.0
+    hint_weight: float = 1.0
     ohem_threshold: float = 0.9
     ohem_min_kept: int = 131_072
     class_balance: float = 0.0
@@ -73,6 +75,8 @@ class FinishRecipe:
 class Recipe:
     variant: Literal["s", "m", "l"] | None = None
     start: str = "resnet18"
+    prune: float = 0.0
+    hints: str | None = None
     epochs: int = 100
     epoch_images: int | None = None
     batch_size: int = 12
@@ -94,6 +98,8 @@ class Recipe:
                 raise InputError(f"{key} must be from {low:g} to {high:g}, not {value}")
         if self.augment.scale[0] > self.augment.scale[1]:
             raise InputError("augment.scale must give the smaller scale first")
+        if self.loss.distillation_weight and self.start.split(":")[0] in ("scratch", "resnet18"):
+            raise InputError("loss.distillation_weight needs a trained model as the start")
         if "test" in (name.lower() for name in self.data.train_splits):
             raise InputError("data.train_splits must not include test, which is for reporting")
         if (self.data.validation_split or "").lower() == "test":
@@ -106,6 +112,7 @@ class Recipe:
 
 
 _RANGES: dict[str, tuple[float, float]] = {
+    "prune": (0, 0.9),
     "epochs": (1, 1e6),
     "epoch_images": (2, 1e7),
     "batch_size": (2, 4096),  # batch norm needs two values after global pooling
@@ -120,6 +127,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "loss.boundary_weight": (0, 1e3),
     "loss.boundary_aware_weight": (0, 1e3),
     "loss.lovasz_weight": (0, 1e3),
+    "loss.distillation_weight": (0, 1e3),
+    "loss.hint_weight": (0, 1e3),
     "loss.ohem_threshold": (0, 1),
     "loss.ohem_min_kept": (0, 1e9),
     "loss.class_balance": (0, 1),

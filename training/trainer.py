@@ -18,17 +18,16 @@ from pidnet_ros.atomic import remove_partial_files
 from pidnet_ros.data.datasets import LabelledData
 from pidnet_ros.errors import InputError
 from pidnet_ros.model.files import open_model
-from pidnet_ros.model.info import ModelInfo
 from pidnet_ros.model.labels import CAMVID
-from pidnet_ros.model.strict import blank_network
 from pidnet_ros.types import Size
 from pidnet_training.checkpoint import Checkpoint, run_settings
 from pidnet_training.crops import Crops
 from pidnet_training.distributed import Worker, join_job
+from pidnet_training.hints import HintStore
 from pidnet_training.learner import Learner
 from pidnet_training.recipe import Recipe
 from pidnet_training.release import release
-from pidnet_training.starts import Start, make_start
+from pidnet_training.starts import make_start
 from pidnet_training.store import SampleStore
 from pidnet_training.survey import Survey, survey
 from pidnet_training.validation import Monitor
@@ -60,8 +59,8 @@ def train(recipe: Recipe, data: LabelledData, output: Path) -> None:
         checkpoint = _first_checkpoint(recipe, surveyed, output) if worker.leads else None
         checkpoint = cast(Checkpoint, worker.from_leader(checkpoint))
 
-        info = ModelInfo.from_json(checkpoint.info)
-        start = Start(info, blank_network(info), tuple(checkpoint.pretrained))
+        start = checkpoint.start()
+        native_size = start.info.native_size
         learner = Learner(start, recipe, surveyed.class_shares, worker.device)
         learner.load_state_dict(checkpoint.learner)
         monitor = None
@@ -69,11 +68,13 @@ def train(recipe: Recipe, data: LabelledData, output: Path) -> None:
             monitor = stack.enter_context(Monitor(surveyed, output, checkpoint.epochs_done))
 
         cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pidnet-")))
-        store = SampleStore(surveyed, info.native_size, recipe.augment.scale[1], cache)
+        store = SampleStore(surveyed, native_size, recipe.augment.scale[1], cache)
+        hints = HintStore(recipe.hints, store, cache, worker.device) if recipe.hints else None
         best = checkpoint.best_miou
         for number in range(checkpoint.epochs_done, recipe.epochs):
-            epoch = _plan(number, recipe, surveyed, info.native_size, worker)
-            loss = _run_epoch(epoch, learner, recipe, store, worker)
+            epoch = _plan(number, recipe, surveyed, native_size, worker)
+            crops = Crops(store, recipe, epoch.crop, number, hints)
+            loss = _run_epoch(epoch, learner, recipe, crops, worker)
             if monitor is None:
                 continue
             done = number + 1
@@ -115,8 +116,7 @@ def _first_checkpoint(recipe: Recipe, surveyed: Survey, output: Path) -> Checkpo
         if (output / name).exists():
             raise InputError(f"{output / name} exists already; choose another output folder")
     start = make_start(recipe, surveyed)
-    state = Learner.initial_state(start)
-    checkpoint = Checkpoint(settings, start.info.to_json(), list(start.pretrained), 0, 0.0, state)
+    checkpoint = Checkpoint.of_start(settings, start, Learner.initial_state(start))
     checkpoint.save(output / LAST_FILE)
     return checkpoint
 
@@ -133,13 +133,13 @@ def _plan(number: int, recipe: Recipe, surveyed: Survey, native: Size, worker: W
 
 
 def _run_epoch(
-    epoch: Epoch, learner: Learner, recipe: Recipe, store: SampleStore, worker: Worker
+    epoch: Epoch, learner: Learner, recipe: Recipe, crops: Crops, worker: Worker
 ) -> float:
     """Return the mean loss."""
     on_gpu = worker.device.type == "cuda"
     size = epoch.batch_size
     batches = torch.utils.data.DataLoader(
-        Crops(store, recipe, epoch.crop, epoch.number),
+        crops,
         batch_sampler=[
             list(range(step * size + worker.rank, (step + 1) * size, worker.count))
             for step in range(epoch.steps)

@@ -5,7 +5,6 @@ each convolution is fitted by least squares to reproduce the most telling of the
 from the student's own input, which keeps the errors of earlier layers from piling up.
 """
 
-from collections.abc import Mapping
 from typing import cast
 
 import torch
@@ -15,6 +14,8 @@ from torch.nn import functional
 from pidnet_ros.errors import ModelError
 from pidnet_ros.model.layers import ConvNorm, Residual
 from pidnet_ros.model.network import PIDNet
+from pidnet_training.channels import rows, telling_channels
+from pidnet_training.pretrained import Pretrained
 
 FITTED_MODULES = ("stem1", "stem2", "trunk1", "trunk2", "context3", "context4")
 _TEACHER_BLOCKS = 2
@@ -25,16 +26,16 @@ _SAMPLES_PER_FIT = 60_000
 class ResNet18:
     """The teacher's layers, run straight from tensors named as torchvision and timm name them."""
 
-    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(self, tensors: Pretrained) -> None:
         self._tensors = tensors
 
     def conv_norm(self, features: Tensor, conv: str, norm: str, stride: int = 1) -> Tensor:
-        weight = self._tensor(f"{conv}.weight")
+        weight = self._tensors[f"{conv}.weight"]
         if weight.shape[1] != features.shape[1]:
             raise ModelError(f"not a ResNet-18: {conv}.weight has shape {tuple(weight.shape)}")
         features = functional.conv2d(features, weight, None, stride, weight.shape[-1] // 2)
         names = ("running_mean", "running_var", "weight", "bias")
-        mean, variance, scale, shift = (self._tensor(f"{norm}.{name}") for name in names)
+        mean, variance, scale, shift = (self._tensors[f"{norm}.{name}"] for name in names)
         return functional.batch_norm(features, mean, variance, scale, shift)
 
     def block(self, features: Tensor, name: str, stride: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -44,11 +45,6 @@ class ResNet18:
             features = self.conv_norm(features, f"{name}.downsample.0", f"{name}.downsample.1", 2)
         output = self.conv_norm(relu(inner), f"{name}.conv2", f"{name}.bn2") + features
         return inner, features, output
-
-    def _tensor(self, name: str) -> Tensor:
-        if name not in self._tensors:
-            raise ModelError(f"not a ResNet-18: it has no tensor {name}")
-        return self._tensors[name].float()
 
 
 @torch.no_grad()
@@ -85,23 +81,8 @@ def warm_start(network: PIDNet, resnet: ResNet18, images: Tensor) -> None:
             cast(ConvNorm, block.convs[-1]).norm.weight.zero_()  # starts as the identity
 
 
-def _rows(features: Tensor) -> Tensor:
-    """One row per position."""
-    return features.movedim(1, -1).flatten(0, -2)
-
-
 def _telling_channels(features: Tensor, count: int) -> list[int]:
-    """Greedily choose the channels that, after a ReLU, explain most of the others' variance."""
-    covariance = torch.cov(_rows(relu(features)).T).double()
-    chosen: list[int] = []
-    for _ in range(count):
-        variance = covariance.diagonal().clamp(min=1e-9)
-        explained = covariance.square().sum(dim=0) / variance
-        explained[chosen] = -1
-        best = int(explained.argmax())
-        chosen.append(best)
-        covariance = covariance - torch.outer(covariance[best], covariance[best]) / variance[best]
-    return chosen
+    return telling_channels(torch.cov(rows(relu(features)).T), count)
 
 
 def _fit(layer: ConvNorm, inputs: Tensor, target: Tensor) -> Tensor:
@@ -111,13 +92,13 @@ def _fit(layer: ConvNorm, inputs: Tensor, target: Tensor) -> Tensor:
     kernel = conv.kernel_size[0]
     patches = torch.cat(
         [
-            _rows(functional.unfold(image, kernel, padding=kernel // 2, stride=conv.stride))[
+            rows(functional.unfold(image, kernel, padding=kernel // 2, stride=conv.stride))[
                 ::every
             ].clone()
             for image in inputs.split(1)
         ]
     )
-    wanted = torch.cat([_rows(image)[::every] for image in target.split(1)])
+    wanted = torch.cat([rows(image)[::every] for image in target.split(1)])
     patches -= patches.mean(dim=0)
     gram = (patches.T @ patches).double()
     gram += (_RIDGE * gram.diagonal().mean() + 1e-9) * torch.eye(len(gram))

@@ -1,6 +1,6 @@
 """The few numbers that define a PIDNet."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pidnet_ros.errors import ModelError
 
@@ -20,10 +20,12 @@ class Architecture:
     boundary_head: bool = True
     # mmsegmentation feeds those two heads before the branch's ReLU, the authors after it.
     heads_before_relu: bool = False
+    # Of a pruned model: the width inside each stage's blocks and the main head, by module name.
+    inner_widths: dict[str, int] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         _check_variant(self.variant)
-        for width in (self.width, self.pyramid_width, self.head_width):
+        for width in (self.width, self.pyramid_width, self.head_width, *self.inner_widths.values()):
             if not isinstance(width, int) or not 1 <= width <= 512:
                 raise ModelError(f"a layer width must be 1 to 512, not {width!r}")
 

@@ -56,13 +56,12 @@ class Residual(nn.Module):
         return residual + self.shortcut(features)
 
 
-def basic_block(inputs: int, outputs: int, stride: int) -> Residual:
-    convs = [ConvNorm(inputs, outputs, 3, stride), ConvNorm(outputs, outputs, 3)]
+def basic_block(inputs: int, outputs: int, stride: int, inner: int) -> Residual:
+    convs = [ConvNorm(inputs, inner, 3, stride), ConvNorm(inner, outputs, 3)]
     return Residual(inputs, outputs, stride, convs)
 
 
-def bottleneck(inputs: int, outputs: int, stride: int) -> Residual:
-    inner = outputs // 2
+def bottleneck(inputs: int, outputs: int, stride: int, inner: int) -> Residual:
     convs = [
         ConvNorm(inputs, inner, 1),
         ConvNorm(inner, inner, 3, stride),
@@ -74,9 +73,12 @@ def bottleneck(inputs: int, outputs: int, stride: int) -> Residual:
 class BasicStage(nn.ModuleList):
     """Basic blocks with ReLUs between them."""
 
-    def __init__(self, inputs: int, outputs: int, blocks: int = 1, stride: int = 1) -> None:
-        others = [basic_block(outputs, outputs, 1) for _ in range(blocks - 1)]
-        super().__init__([basic_block(inputs, outputs, stride), *others])
+    def __init__(
+        self, inputs: int, outputs: int, inner: int | None, blocks: int = 1, stride: int = 1
+    ) -> None:
+        inner = inner or outputs
+        others = [basic_block(outputs, outputs, 1, inner) for _ in range(blocks - 1)]
+        super().__init__([basic_block(inputs, outputs, stride, inner), *others])
 
     def forward(self, features: Tensor) -> Tensor:
         for index, block in enumerate(self):
@@ -85,9 +87,12 @@ class BasicStage(nn.ModuleList):
 
 
 class BottleneckStage(nn.Sequential):
-    def __init__(self, inputs: int, outputs: int, blocks: int = 1, stride: int = 1) -> None:
-        others = [bottleneck(outputs, outputs, 1) for _ in range(blocks - 1)]
-        super().__init__(bottleneck(inputs, outputs, stride), *others)
+    def __init__(
+        self, inputs: int, outputs: int, inner: int | None, blocks: int = 1, stride: int = 1
+    ) -> None:
+        inner = inner or outputs // 2
+        others = [bottleneck(outputs, outputs, 1, inner) for _ in range(blocks - 1)]
+        super().__init__(bottleneck(inputs, outputs, stride, inner), *others)
 
 
 class Pag(nn.Module):

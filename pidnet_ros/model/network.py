@@ -46,33 +46,35 @@ class PIDNet(nn.Module):
         self.architecture = architecture
         width, large = architecture.width, architecture.is_large
         shallow, deep = (3, 4) if large else (2, 3)
+        inner = architecture.inner_widths.get
 
         self.stem1 = ConvNorm(3, width, 3, stride=2, bias=True)
         self.stem2 = ConvNorm(width, width, 3, stride=2, bias=True)
-        self.trunk1 = BasicStage(width, width, shallow)
-        self.trunk2 = BasicStage(width, 2 * width, shallow, stride=2)
+        self.trunk1 = BasicStage(width, width, inner("trunk1"), shallow)
+        self.trunk2 = BasicStage(width, 2 * width, inner("trunk2"), shallow, stride=2)
 
-        self.detail3 = BasicStage(2 * width, 2 * width, shallow)
+        self.detail3 = BasicStage(2 * width, 2 * width, inner("detail3"), shallow)
         self.pag3 = Pag(2 * width, 4 * width)
-        self.detail4 = BasicStage(2 * width, 2 * width, shallow)
+        self.detail4 = BasicStage(2 * width, 2 * width, inner("detail4"), shallow)
         self.pag4 = Pag(2 * width, 8 * width)
-        self.detail5 = BottleneckStage(2 * width, 4 * width)
+        self.detail5 = BottleneckStage(2 * width, 4 * width, inner("detail5"))
 
-        self.context3 = BasicStage(2 * width, 4 * width, deep, stride=2)
-        self.context4 = BasicStage(4 * width, 8 * width, deep, stride=2)
-        self.context5 = BottleneckStage(8 * width, 16 * width, 2, stride=2)
+        self.context3 = BasicStage(2 * width, 4 * width, inner("context3"), deep, stride=2)
+        self.context4 = BasicStage(4 * width, 8 * width, inner("context4"), deep, stride=2)
+        self.context5 = BottleneckStage(8 * width, 16 * width, inner("context5"), 2, stride=2)
         pyramid = DAPPM if large else PAPPM
         self.pyramid = pyramid(16 * width, architecture.pyramid_width, 4 * width)
 
         boundary_width = 2 * width if large else width
-        self.boundary3 = BasicStage(2 * width, boundary_width)
+        self.boundary3 = BasicStage(2 * width, boundary_width, inner("boundary3"))
         self.difference3 = ConvNorm(4 * width, boundary_width, 3)
-        self.boundary4 = (BasicStage if large else BottleneckStage)(boundary_width, 2 * width)
+        stage = BasicStage if large else BottleneckStage
+        self.boundary4 = stage(boundary_width, 2 * width, inner("boundary4"))
         self.difference4 = ConvNorm(8 * width, 2 * width, 3)
-        self.boundary5 = BottleneckStage(2 * width, 4 * width)
+        self.boundary5 = BottleneckStage(2 * width, 4 * width, inner("boundary5"))
 
         self.fusion = Bag(4 * width) if large else LightBag(4 * width)
-        self.main_head = Head(4 * width, architecture.head_width, classes)
+        self.main_head = Head(4 * width, inner("main_head", architecture.head_width), classes)
         self.auxiliary_head = (
             Head(2 * width, architecture.head_width, classes)
             if architecture.auxiliary_head

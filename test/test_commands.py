@@ -144,3 +144,24 @@ def test_the_demo_prints_its_rate_and_saves_pictures(source, tmp_path):
     assert "Traceback" not in finished.stderr
     assert read_image(tmp_path / "demo_output/overlay_0.png").shape[1] == (320 if source else 640)
     assert 0.05 < np.mean(read_map(tmp_path / "demo_output/boundary_0.png") > 0) < 0.3
+
+
+def test_bench_reports_every_stage_and_what_auto_takes(pidnet, tmp_path, street):
+    write_image(tmp_path / "street.png", street[0])
+    options = ("--source", tmp_path / "street.png", "--seconds", 0.01, *SMALL)
+    printed = pidnet("bench", *options, "--json", tmp_path / "times.json")
+    report = json.loads((tmp_path / "times.json").read_text())
+    assert (report["camera_size"], report["input_size"]) == ([480, 360], [160, 120])
+    runs, auto = {(run["backend"], run["precision"]): run for run in report["runs"]}, Segmenter()
+    assert [key for key, run in runs.items() if run["chosen"]] == [(auto.backend, auto.precision)]
+    assert f"* {auto.backend} {auto.precision}" in printed
+    assert ("torch", "fp32") in runs
+    for run in runs.values():
+        stages = ["resize", "network", "labels", "boundary", "confidence"] * (
+            run["device"] == "CPU"
+        )
+        assert list(run["milliseconds"]) == [*stages, "total"]
+        assert all(times["median"] <= times["p99"] for times in run["milliseconds"].values())
+
+    assert "openvino" not in pidnet("bench", *options, "--backend", "torch", "--precision", "fp32")
+    assert "exists" in pidnet("bench", *options, "--json", tmp_path / "street.png", fails=True)

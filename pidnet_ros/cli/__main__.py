@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pidnet_ros import __version__
 from pidnet_ros.cli import (
     bag,
+    bench,
     build,
     calibrate,
     convert,
@@ -23,6 +24,7 @@ _COMMANDS = {
     "segment": segment,
     "eval": evaluate,
     "bag": bag,
+    "bench": bench,
     "build": build,
     "export": export,
     "convert": convert,

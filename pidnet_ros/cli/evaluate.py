@@ -25,8 +25,7 @@ def run(options: argparse.Namespace) -> None:
     from pidnet_ros.evaluation.metrics import score_table
     from pidnet_ros.evaluation.scoring import score_samples
 
-    if options.json and options.json.suffix.lower() != ".json":
-        shared.check_new_file(options.json)  # it may be the model, an image or a class file
+    shared.check_json_output(options.json)
     with shared.open_segmenter(options) as segmenter:
         own_ids = MaskScheme.of(segmenter.model.info.labels)
         data = open_dataset(options.dataset, options.classes, fallback=own_ids)

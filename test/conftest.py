@@ -111,7 +111,8 @@ def with_ranges():
 
     def calibrated(model):
         ranges = activation_ranges(deploy_graph(model), [render_street((160, 120), 5)[0]])
-        int8 = Int8Calibration(ranges, Int8Cost(0, 0, 1), Int8Cost(0, 0, 1), against_truth=False)
+        free = Int8Cost(0, 0, 1)
+        int8 = Int8Calibration(ranges, free, free, against_truth=False, narrow=free)
         return replace(model, info=replace(model.info, int8=int8))
 
     return calibrated

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -37,7 +40,7 @@ def calibrated(small_model, frames):
 @pytest.fixture
 def _int8_cpu(openvino):
     if "int8" not in OpenVinoBackend().precisions:
-        pytest.skip("this CPU has no VNNI")
+        pytest.skip("this CPU has no AVX2")
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -52,8 +55,8 @@ def test_rounding_keeps_each_filters_sum(seed):
 
 @pytest.mark.usefixtures("_int8_cpu")
 def test_the_engine_does_what_calibration_measured(calibrated, frames):
-    graph = quantize(deploy_graph(calibrated), calibrated.info.int8.ranges)
     backend = OpenVinoBackend()
+    graph = quantize(deploy_graph(calibrated), calibrated.info.int8.ranges, backend.int8_scheme)
     engine = backend.load(
         backend.compile(graph, SMALL, "int8"), lambda: graph, SMALL, "int8"
     ).logits
@@ -65,7 +68,8 @@ def test_the_engine_does_what_calibration_measured(calibrated, frames):
 @pytest.mark.usefixtures("_int8_cpu")
 def test_auto_goes_by_the_stored_costs(calibrated, float_model):
     def with_costs(miou_cost, worst_class_cost):
-        int8 = replace(calibrated.info.int8, unsigned=Int8Cost(miou_cost, worst_class_cost, 1))
+        cost = {OpenVinoBackend().int8_scheme: Int8Cost(miou_cost, worst_class_cost, 1)}
+        int8 = replace(calibrated.info.int8, **cost)
         return replace(calibrated, info=replace(calibrated.info, int8=int8))
 
     assert Segmenter(with_costs(0.5, 2)).precision == "int8"
@@ -74,6 +78,15 @@ def test_auto_goes_by_the_stored_costs(calibrated, float_model):
     assert Segmenter(with_costs(9, 9), precision="int8").precision == "int8"
     with pytest.raises(BackendError, match="pidnet calibrate"):
         Segmenter(float_model, precision="int8")
+
+
+@pytest.mark.usefixtures("_int8_cpu")
+def test_int8_does_not_overflow_with_only_avx2():
+    test = f"{__file__}::test_the_engine_does_what_calibration_measured"
+    capped = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert b"1 passed" in subprocess.check_output(
+        [sys.executable, "-m", "pytest", test], env=capped
+    )
 
 
 def test_a_layer_with_a_bad_range_is_found_and_left_in_float(small_model, frames, monkeypatch):

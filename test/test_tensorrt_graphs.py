@@ -44,7 +44,7 @@ def model(request, authors_checkpoint, with_ranges):
 
 def graph_of(model, precision):
     graph = deploy_graph(model)
-    return quantize(graph, model.info.int8.ranges, True) if precision == "int8" else graph
+    return quantize(graph, model.info.int8.ranges, "symmetric") if precision == "int8" else graph
 
 
 def relative_error(actual, expected):

@@ -15,11 +15,11 @@ from pidnet_ros.inference.decode import decode_labels
 from pidnet_ros.inference.framing import fit_size, network_input
 from pidnet_ros.inference.graph import Graph
 from pidnet_ros.inference.quantize import quantize
-from pidnet_ros.inference.ranges import activation_ranges, most_sensitive_first
+from pidnet_ros.inference.ranges import Ranges, activation_ranges, most_sensitive_first
 from pidnet_ros.inference.torch_graph import TorchGraph
 from pidnet_ros.inference.tracing import deploy_graph
 from pidnet_ros.model.files import Model
-from pidnet_ros.model.info import Int8Calibration, Int8Cost, ModelInfo
+from pidnet_ros.model.info import Int8Calibration, Int8Cost, Int8Scheme, ModelInfo
 from pidnet_ros.types import Floats, Pixels, size_of
 
 logger = logging.getLogger(__name__)
@@ -59,6 +59,9 @@ def calibrate(
     run = TorchGraph(graph)
     reference = [run(frame.image)[0] for frame in held_out]
 
+    def cost_of(kept: Ranges, scheme: Int8Scheme) -> Int8Cost:
+        return _cost(quantize(graph, kept, scheme), held_out, reference)
+
     attempts: list[Int8Calibration] = []
     sensitive: list[str] = []
     for count in _FLOAT_LAYER_COUNTS:
@@ -66,11 +69,12 @@ def calibrate(
             few = [images[index] for index in spread(len(images), _SENSITIVITY_FRAMES)]
             sensitive = most_sensitive_first(graph, ranges, few)
         kept = {name: limits for name, limits in ranges.items() if name not in sensitive[:count]}
-        costs = [_cost(quantize(graph, kept, sym), held_out, reference) for sym in (False, True)]
-        attempts.append(Int8Calibration(kept, costs[0], costs[1], held_out[0].truth is not None))
+        costs = cost_of(kept, "unsigned"), cost_of(kept, "symmetric")
+        attempts.append(Int8Calibration(kept, *costs, held_out[0].truth is not None))
         if _excess(attempts[-1]) == (_HEADROOM, _HEADROOM):
             break
     int8 = min(attempts, key=_excess)
+    narrow = cost_of(int8.ranges, "narrow")  # older CPUs get no say, or they would slow the rest
     logger.info(
         "INT8, with %d of %d layers in float, %s on %d frames:",
         len(ranges) - len(int8.ranges),
@@ -78,7 +82,8 @@ def calibrate(
         "measured against truth" if int8.against_truth else "estimated from fp32",
         len(held_out),
     )
-    for backend, cost in (("OpenVINO", int8.unsigned), ("TensorRT", int8.symmetric)):
+    users = {"TensorRT": int8.symmetric, "OpenVINO": int8.unsigned, "OpenVINO without VNNI": narrow}
+    for backend, cost in users.items():
         logger.info(
             "  %s loses %.2f mIoU and at most %.2f in a class, and keeps %.1f%% of labels, "
             "so precision=auto %s use it",
@@ -88,7 +93,7 @@ def calibrate(
             100 * cost.agreement,
             "will" if cost.share_of_limits <= 1 else "will not",
         )
-    return replace(model, info=replace(model.info, int8=int8))
+    return replace(model, info=replace(model.info, int8=replace(int8, narrow=narrow)))
 
 
 def _excess(int8: Int8Calibration) -> tuple[float, ...]:

@@ -1,10 +1,21 @@
 """What this machine offers. Nothing here imports torch."""
 
 import gc
+import os
 import platform
 import sys
 from functools import cache
 from pathlib import Path
+
+# The prefixes of the features that oneDNN, inside OpenVINO and torch, gives up under each cap.
+_HIDDEN_BY_CAP = {
+    **dict.fromkeys(("SSE41", "AVX"), ("avx2", "avx_vnni", "avx512", "amx")),
+    "AVX2": ("avx_vnni", "avx512", "amx"),
+    "AVX2_VNNI": ("avx512", "amx"),
+    "AVX512_CORE": ("avx_vnni", "avx512_vnni", "avx512_bf16", "avx512_fp16", "amx"),
+    "AVX512_CORE_VNNI": ("avx512_bf16", "avx512_fp16", "amx"),
+    "AVX512_CORE_BF16": ("avx512_fp16", "amx"),
+}
 
 
 @cache
@@ -20,8 +31,12 @@ def cpu_name() -> str:
 
 
 def cpu_features() -> frozenset[str]:
+    """Those that the libraries may use."""
     description = _cpu_description()
-    return frozenset(description.get("flags", description.get("Features", "")).split())
+    cap = os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")
+    hidden = _HIDDEN_BY_CAP.get(cap.upper(), ())
+    flags = description.get("flags", description.get("Features", "")).split()
+    return frozenset(flag for flag in flags if not flag.startswith(hidden))
 
 
 def cpu_identity() -> str:

@@ -100,8 +100,11 @@ class EngineBuilder:
         int8 = self._model.info.int8
         if int8 is None:
             return "int8 needs activation ranges, which `pidnet calibrate` adds to a model"
-        cost = int8.symmetric if backend.symmetric_int8 else int8.unsigned
-        if self._precision == "auto" and cost.share_of_limits > 1:
+        if self._precision != "auto":
+            return None
+        if (cost := int8.cost(backend.int8_scheme)) is None:
+            return "the cost of int8 on this CPU is unknown; `pidnet calibrate` measures it"
+        if cost.share_of_limits > 1:
             return (
                 f"int8 would cost {cost.miou:.1f} mIoU, and one class {cost.worst_class:.1f} points"
             )
@@ -148,7 +151,7 @@ class EngineBuilder:
             self._float_graph = deploy_graph(self._model)
         int8 = self._model.info.int8
         if choice and choice.precision == "int8" and int8:
-            return quantize(self._float_graph, int8.ranges, choice.backend.symmetric_int8)
+            return quantize(self._float_graph, int8.ranges, choice.backend.int8_scheme)
         return self._float_graph
 
 

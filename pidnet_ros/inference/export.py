@@ -26,7 +26,7 @@ def export_onnx(model: Model, size: Size, precision: str) -> onnx.ModelProto:
             raise InputError(
                 "int8 needs activation ranges, which `pidnet calibrate` adds to a model"
             )
-        graph = quantize(graph, info.int8.ranges, symmetric=True)
+        graph = quantize(graph, info.int8.ranges, "symmetric")
 
     writer = OnnxWriter(size, half=precision == "fp16")
     writer.input("image", TensorProto.FLOAT, (1, 3, height, width))

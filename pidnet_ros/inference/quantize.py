@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pidnet_ros.inference.graph import Graph, Op
+from pidnet_ros.model.info import Int8Scheme
 from pidnet_ros.types import Floats
 
 
@@ -15,12 +16,13 @@ def levels(low: float, high: float, symmetric: bool = False) -> tuple[float, int
 
 
 def quantize(
-    graph: Graph, ranges: Mapping[str, tuple[float, float]], symmetric: bool = False
+    graph: Graph, ranges: Mapping[str, tuple[float, float]], scheme: Int8Scheme = "unsigned"
 ) -> Graph:
     """Quantise the input and the weights of each convolution that has a range.
 
     A residual sum reads the quantised input too, so that no float copy of it need be stored.
     """
+    symmetric, limit = scheme == "symmetric", 63 if scheme == "narrow" else 127
     normalisation, stem, *others = graph.ops
     if stem.name in ranges:
         normalisation, stem = _whole_levels(normalisation, stem)
@@ -36,8 +38,8 @@ def quantize(
                 step, zero_level = (1.0, 128) if op is stem else levels(*ranges[op.name], symmetric)
                 ops.append(Op("quantize", name, (source,), step=step, zero_level=zero_level))
             weight, _ = op.parameters
-            steps = np.abs(weight).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-12) / 127
-            rounded = _round_keeping_sums(weight / steps) * steps
+            steps = np.abs(weight).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-12) / limit
+            rounded = _round_keeping_sums(weight / steps).clip(-limit, limit) * steps
             ops.append(replace(op, inputs=(quantized[source],), weight=rounded, weight_steps=steps))
         else:
             ops.append(op)
@@ -60,7 +62,7 @@ def _round_keeping_sums(weight: Floats) -> Floats:
         closest_first = np.argsort(-error[rows] * direction, axis=1, kind="stable")
         moved = np.arange(view.shape[1]) < np.abs(excess[rows])
         view[rows[:, None], closest_first] += direction * moved
-    return whole.clip(-127, 127)
+    return whole
 
 
 def _whole_levels(normalisation: Op, stem: Op) -> tuple[Op, Op]:

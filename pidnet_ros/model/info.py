@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import asdict, dataclass
+from typing import Literal, get_args
 
 from pidnet_ros.errors import ModelError
 from pidnet_ros.model.architecture import Architecture
@@ -11,6 +12,11 @@ from pidnet_ros.types import MAX_SIDE, Size
 
 FORMAT_VERSION = 1
 MAX_MIOU_COST, MAX_CLASS_COST = 0.5, 2.0
+
+# unsigned: all 256 levels for a ReLU's output, as OpenVINO has them.
+# symmetric: half of those levels, as TensorRT needs.
+# narrow: as unsigned, with 7-bit weights. Wider ones overflow on a CPU that has no VNNI.
+Int8Scheme = Literal["unsigned", "symmetric", "narrow"]
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,13 @@ class Int8Cost:
 class Int8Calibration:
     # The range of each convolution's input, by layer name. A layer that is absent stays in float.
     ranges: dict[str, tuple[float, float]]
-    unsigned: Int8Cost  # with all 256 levels for a ReLU's output, as OpenVINO has them
-    symmetric: Int8Cost  # with half of them, as TensorRT needs
+    unsigned: Int8Cost
+    symmetric: Int8Cost
     against_truth: bool  # else the costs are estimated from fp32's own probabilities
+    narrow: Int8Cost | None = None
+
+    def cost(self, scheme: Int8Scheme) -> Int8Cost | None:
+        return getattr(self, scheme)
 
     def __post_init__(self) -> None:
         for name, (low, high) in self.ranges.items():
@@ -85,7 +95,9 @@ class ModelInfo:
             labels = fields.pop("labels")
             if int8 := fields.pop("int8", None):
                 ranges = {name: (low, high) for name, (low, high) in int8.pop("ranges").items()}
-                costs = {name: Int8Cost(**int8[name]) for name in ("unsigned", "symmetric")}
+                costs = {
+                    name: Int8Cost(**int8[name]) for name in get_args(Int8Scheme) if int8.get(name)
+                }
                 fields["int8"] = Int8Calibration(ranges, **int8 | costs)
             return cls(
                 architecture=Architecture(**fields.pop("architecture")),

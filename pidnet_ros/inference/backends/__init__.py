@@ -7,6 +7,7 @@ from typing import Protocol
 from pidnet_ros.errors import BackendError, one_line
 from pidnet_ros.inference.graph import Graph
 from pidnet_ros.inference.result import Result
+from pidnet_ros.model.info import Int8Scheme
 from pidnet_ros.types import Floats, Pixels, Size
 
 
@@ -24,7 +25,7 @@ class Backend(Protocol):
     identity: str  # the library's version and the device, which a compiled engine is tied to
     precisions: tuple[str, ...]  # all that run on this device
     fast_precisions: tuple[str, ...]  # those that `auto` considers, fastest first
-    symmetric_int8: bool
+    int8_scheme: Int8Scheme
 
     def compile(self, graph: Graph, size: Size, precision: str) -> bytes:
         """What `load` needs, to be cached."""

@@ -11,11 +11,12 @@ from pidnet_ros.inference.backends import Pipeline, needing
 from pidnet_ros.inference.cpu_pipeline import CpuPipeline
 from pidnet_ros.inference.devices import cpu_features, cpu_identity
 from pidnet_ros.inference.graph import Graph
+from pidnet_ros.model.info import Int8Scheme
 from pidnet_ros.types import Floats, Pixels, Size
 
 _FLOAT_TYPES = {"fp32": "f32", "fp16": "f16", "bf16": "bf16"}
-# Without these, OpenVINO's 8-bit products can overflow.
-_INT8_INSTRUCTIONS = {"avx512_vnni", "avx_vnni", "amx_int8"}
+_HALF_FEATURES = {"bf16": {"avx512_bf16"}, "fp16": {"avx512_fp16", "asimdhp"}}
+_VNNI_FEATURES = {"avx512_vnni", "avx_vnni", "amx_int8"}
 
 
 def import_openvino() -> Any:
@@ -31,7 +32,7 @@ def import_openvino() -> Any:
 
 
 class OpenVinoBackend:
-    name, device, symmetric_int8 = "openvino", "CPU", False
+    name, device = "openvino", "CPU"
 
     def __init__(self) -> None:
         with needing("openvino", "pip install openvino onnx"):
@@ -40,9 +41,14 @@ class OpenVinoBackend:
                 raise ImportError("No module named 'onnx'")
         self._core = openvino.Core()
         self.identity = f"{openvino.get_version()} {cpu_identity()}"
-        native = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        halves = [name for name in ("bf16", "fp16") if name.upper() in native]
-        int8 = ["int8"] if cpu_features() & _INT8_INSTRUCTIONS else []
+        native = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")  # blind to any cap
+        halves = [
+            name
+            for name, features in _HALF_FEATURES.items()
+            if name.upper() in native and cpu_features() & features
+        ]
+        self.int8_scheme: Int8Scheme = "unsigned" if cpu_features() & _VNNI_FEATURES else "narrow"
+        int8 = ["int8"] if "avx2" in cpu_features() else []
         self.precisions = self.fast_precisions = (*int8, *halves, "fp32")
 
     def compile(self, graph: Graph, size: Size, precision: str) -> bytes:

@@ -13,11 +13,13 @@ from pidnet_ros.inference.backends import tensorrt_builders as builders
 from pidnet_ros.inference.cuda.device import CudaDevice
 from pidnet_ros.inference.cuda.pipeline import CudaPipeline
 from pidnet_ros.inference.graph import INPUT_NAME, OUTPUT_NAMES, Graph
+from pidnet_ros.model.info import Int8Scheme
 from pidnet_ros.types import Size
 
 
 class TensorRtBackend:
-    name, symmetric_int8 = "tensorrt", True
+    name = "tensorrt"
+    int8_scheme: Int8Scheme = "symmetric"
 
     def __init__(self, gpu: CudaDevice, builder: str) -> None:
         self._gpu, self._trt = gpu, builders.import_tensorrt()

@@ -11,13 +11,15 @@ from pidnet_ros.inference.cuda.pipeline import CudaPipeline
 from pidnet_ros.inference.devices import cpu_has_bf16, cpu_identity
 from pidnet_ros.inference.graph import Graph, fuse_relus
 from pidnet_ros.inference.torch_graph import TorchGraph
+from pidnet_ros.model.info import Int8Scheme
 from pidnet_ros.types import Size
 
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 class TorchBackend:
-    name, symmetric_int8 = "torch", False
+    name = "torch"
+    int8_scheme: Int8Scheme = "unsigned"
 
     def __init__(self, gpu: CudaDevice | None = None) -> None:
         self._gpu = gpu

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from pidnet_ros.errors import PidnetError
+from pidnet_ros.inference.devices import tolerate_busy_cores
 
 
 class Parser(argparse.ArgumentParser):
@@ -17,6 +18,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def run_command(program: str, command: Callable[[], None]) -> int:
+    tolerate_busy_cores()
     # OpenCV and FFmpeg would add lines of their own to errors that we report.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")

@@ -1,9 +1,12 @@
 """Labels as pictures, for people to look at."""
 
+import io
+import zlib
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from pidnet_ros.model.labels import Color
 from pidnet_ros.types import Pixels
@@ -13,9 +16,21 @@ DEFAULT_OVERLAY_ALPHA = 0.5
 
 def colorize(labels: Pixels, colors: Sequence[Color]) -> Pixels:
     """An id with no class is black."""
+    return cv2.applyColorMap(labels, _palette(colors))
+
+
+def colorized_png(labels: Pixels, colors: Sequence[Color]) -> bytes:
+    """It decodes to `colorize`'s picture, and with a palette encodes many times as fast."""
+    image, stream = Image.fromarray(labels), io.BytesIO()
+    image.putpalette(_palette(colors).tobytes())
+    image.save(stream, "png", compress_level=1, compress_type=zlib.Z_RLE)
+    return stream.getvalue()
+
+
+def _palette(colors: Sequence[Color]) -> Pixels:
     table = np.zeros((256, 1, 3), np.uint8)
     table[: len(colors), 0] = colors
-    return cv2.applyColorMap(labels, table)
+    return table
 
 
 def overlay(rgb: Pixels, colored: Pixels, alpha: float = DEFAULT_OVERLAY_ALPHA) -> Pixels:

@@ -48,6 +48,16 @@ def cpu_has_bf16() -> bool:
     return bool(cpu_features() & {"avx512_bf16", "amx_bf16"})
 
 
+def tolerate_busy_cores() -> None:
+    """Call it before torch is imported.
+
+    Its threads spin for milliseconds after each layer, which makes it tens of times slower when
+    another program holds a core.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+
+
 def has_nvidia_gpu() -> bool:
     """A desktop card, a Jetson, or a card passed into WSL."""
     markers = ("/dev/nvidiactl", "/etc/nv_tegra_release", "/usr/lib/wsl/lib/libcuda.so.1")

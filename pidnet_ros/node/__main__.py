@@ -5,10 +5,12 @@ import sys
 import threading
 
 from pidnet_ros.errors import PidnetError
+from pidnet_ros.inference.devices import tolerate_busy_cores
 from pidnet_ros.node.environment import require_ros
 
 
 def main() -> int:
+    tolerate_busy_cores()
     try:
         require_ros()
         _run()
@@ -19,8 +21,7 @@ def main() -> int:
 
 
 def _run() -> None:
-    from rclpy.executors import MultiThreadedExecutor
-
+    from pidnet_ros.node.executor import FrameFirstExecutor
     from pidnet_ros.node.process import ros_process, spin
     from pidnet_ros.node.segmentation_node import SegmentationNode
     from pidnet_ros.node.worker import THREAD_NAME
@@ -28,7 +29,7 @@ def _run() -> None:
     building = False
     with ros_process():
         node = SegmentationNode()
-        executor = MultiThreadedExecutor(num_threads=3)  # frames, diagnostics and services
+        executor = FrameFirstExecutor()
         try:
             node.autostart()
             spin(node, executor)

@@ -11,13 +11,16 @@ from rclpy.qos_overriding_options import QoSOverridingOptions
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from pidnet_ros.data.images import encode_image
 from pidnet_ros.types import Pixels
 
 # In publishing order: what a robot steers by goes first.
 _PICTURES = ("labels", "boundary", "confidence", "color", "overlay")
 OVERRIDABLE_POLICIES = (QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.DURABILITY)
-_CODECS = {"labels": "png", "color": "png", "overlay": "jpeg"}
+_FORMATS = {
+    "labels/compressed": "mono8; png compressed mono8",
+    "color/compressed": "rgb8; png compressed bgr8",
+    "overlay/compressed": "rgb8; jpeg compressed bgr8",
+}
 
 
 def image_message(header: Header, pixels: Pixels) -> Image:
@@ -29,11 +32,8 @@ def image_message(header: Header, pixels: Pixels) -> Image:
     return message
 
 
-def _compressed_message(header: Header, pixels: Pixels, codec: str) -> CompressedImage:
-    original, stored = ("mono8", "mono8") if pixels.ndim == 2 else ("rgb8", "bgr8")
-    message = CompressedImage(header=header, format=f"{original}; {codec} compressed {stored}")
-    message.data = _byte_array(encode_image(pixels, ".png" if codec == "png" else ".jpg"))
-    return message
+def _compressed_message(header: Header, content: bytes, name: str) -> CompressedImage:
+    return CompressedImage(header=header, format=_FORMATS[name], data=_byte_array(content))
 
 
 def _byte_array(content: bytes | memoryview) -> "array.array[int]":
@@ -48,12 +48,11 @@ class Outputs:
 
     def __init__(self, node: Node, prefix: str) -> None:
         self._node = node
-        self._publishers: dict[tuple[str, str | None], Any] = {}
+        self._publishers: dict[str, Any] = {}
         for name in _PICTURES:
-            self._publishers[name, None] = self._publisher(Image, f"{prefix}/{name}")
-            if name in _CODECS:
-                topic = f"{prefix}/{name}/compressed"
-                self._publishers[name, _CODECS[name]] = self._publisher(CompressedImage, topic)
+            self._publishers[name] = self._publisher(Image, f"{prefix}/{name}")
+        for name in _FORMATS:
+            self._publishers[name] = self._publisher(CompressedImage, f"{prefix}/{name}")
         self._heartbeat = self._publisher(Header, f"{prefix}/heartbeat")
 
     def _publisher(self, kind: type, topic: str) -> Any:
@@ -66,21 +65,21 @@ class Outputs:
         """The outputs that have a listener. A heartbeat vouches for labels, so it asks for them."""
         names = {
             name
-            for (name, _), publisher in self._publishers.items()
+            for name, publisher in self._publishers.items()
             if publisher.get_subscription_count()
         }
         return names | ({"labels"} if self._heartbeat.get_subscription_count() else set())
 
     def publish(
-        self, header: Header, pictures: Mapping[str, Callable[[], Pixels]], fresh: bool
+        self, header: Header, pictures: Mapping[str, Callable[[], Any]], fresh: bool
     ) -> None:
-        for (name, codec), publisher in self._publishers.items():
+        for name, publisher in self._publishers.items():
             if name not in pictures or not publisher.get_subscription_count():
                 continue
-            if codec is None:
-                publisher.publish(image_message(header, pictures[name]()))
+            if name in _FORMATS:
+                publisher.publish(_compressed_message(header, pictures[name](), name))
             else:
-                publisher.publish(_compressed_message(header, pictures[name](), codec))
+                publisher.publish(image_message(header, pictures[name]()))
         if fresh:
             self._heartbeat.publish(header)
 

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import cv2
 
-from pidnet_ros.data.images import read_image
-from pidnet_ros.data.pictures import colorize, overlay
+from pidnet_ros.choices import MAPS
+from pidnet_ros.data.images import encode_image, read_image
+from pidnet_ros.data.pictures import colorize, colorized_png, overlay
 from pidnet_ros.errors import InputError
 from pidnet_ros.inference.result import Result
 from pidnet_ros.model.labels import Color
@@ -47,7 +48,7 @@ def open_body_masks(settings: Parameters) -> dict[str, BodyMask]:
 
 def maps_behind(outputs: Collection[str], settings: Parameters) -> set[str]:
     """What the network must deliver for these outputs."""
-    maps = {"labels" if name in ("color", "overlay") else name for name in outputs}
+    maps = {name if name in MAPS else "labels" for name in outputs}
     return maps | ({"confidence"} if settings.min_confidence and "labels" in maps else set())
 
 
@@ -57,7 +58,7 @@ def output_pictures(
     colors: Sequence[Color],
     settings: Parameters,
     body: BodyMask | None,
-) -> dict[str, Callable[[], Pixels]]:
+) -> dict[str, Callable[[], Pixels | bytes]]:
     """Each is computed when it is first asked for."""
     on_body = body.at(size_of(rgb)) if body else None
 
@@ -74,10 +75,14 @@ def output_pictures(
         return pixels if on_body is None else pixels & ~on_body
 
     color = cache(lambda: colorize(labels(), colors))
+    blended = cache(lambda: overlay(rgb, color(), settings.overlay_alpha))
     return {
         "labels": labels,
         "boundary": lambda: off_body(result.boundary),
         "confidence": lambda: off_body(result.confidence),
         "color": color,
-        "overlay": cache(lambda: overlay(rgb, color(), settings.overlay_alpha)),
+        "overlay": blended,
+        "labels/compressed": lambda: encode_image(labels(), ".png"),
+        "color/compressed": lambda: colorized_png(labels(), colors),
+        "overlay/compressed": lambda: encode_image(blended(), ".jpg"),
     }

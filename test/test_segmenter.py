@@ -157,7 +157,7 @@ def test_an_engine_that_disagrees_is_never_served(fault, monkeypatch, tmp_path, 
     def faulty_unless_fp32(self, compiled, graph, size, precision):
         sound = TorchGraph(graph())
         faulty = lambda image: list(map(fault, sound(image)))  # noqa: E731
-        return CpuPipeline(sound if precision == "fp32" else faulty, size)
+        return CpuPipeline([sound if precision == "fp32" else faulty], size)
 
     monkeypatch.setattr(TorchBackend, "load", faulty_unless_fp32)
     monkeypatch.setattr("pidnet_ros.inference.backends.torch.cpu_has_bf16", lambda: True)

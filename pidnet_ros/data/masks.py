@@ -1,6 +1,7 @@
 """Masks, as ids, palettes or colours, to class ids."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -60,8 +61,8 @@ def message_to_ids(message: Any, scheme: MaskScheme, name: str) -> Pixels:
         return mask_to_ids(Image.fromarray(message_to_rgb(message)), scheme, name)
     dtype = np.dtype(id_type).newbyteorder(">" if message.is_bigendian else "<")
     values = np.ascontiguousarray(raw_pixels(message, dtype.itemsize)).view(dtype)[..., 0]
-    ids, indices = _distinct(values)
-    return _by_id(ids, scheme, name)[indices]
+    ids, paint = _distinct(values)
+    return paint(_by_id(ids, scheme, name))
 
 
 def mask_to_ids(mask: Image.Image, scheme: MaskScheme, name: str) -> Pixels:
@@ -71,17 +72,17 @@ def mask_to_ids(mask: Image.Image, scheme: MaskScheme, name: str) -> Pixels:
         if mask.mode == "1":
             mask = mask.convert("L").point(lambda value: value > 0)
         if mask.mode.startswith("I"):  # 16 or 32 bits
-            ids, indices = _distinct(np.asarray(mask))
-            return _by_id(ids, scheme, name)[indices]
+            ids, paint = _distinct(np.asarray(mask))
+            return paint(_by_id(ids, scheme, name))
         if mask.mode in ("L", "P"):
-            values, indices = _distinct(np.asarray(mask))
+            values, paint = _distinct(np.asarray(mask))
             palette = np.zeros((256, 3), np.int64)
             entries = np.reshape(mask.getpalette() or np.arange(256).repeat(3), (-1, 3))
             palette[: len(entries)] = entries
             colors = [(red, green, blue) for red, green, blue in palette[values].tolist()]
         else:
             red, green, blue = np.asarray(mask.convert("RGB")).astype(np.int32).transpose(2, 0, 1)
-            packed, indices = _distinct(red << 16 | green << 8 | blue)
+            packed, paint = _distinct(red << 16 | green << 8 | blue)
             colors = [(value >> 16, value >> 8 & 255, value & 255) for value in packed]
             values = [color[0] for color in colors]
     except (OSError, SyntaxError) as error:
@@ -91,24 +92,24 @@ def mask_to_ids(mask: Image.Image, scheme: MaskScheme, name: str) -> Pixels:
     known_ids = all(value in scheme.by_id for value in values)
     unknown_colors = [color for color in colors if color not in scheme.by_color]
     if not unknown_colors and not (mask.mode == "L" and known_ids):
-        return np.array([scheme.by_color[color] for color in colors], np.uint8)[indices]
+        return paint(np.array([scheme.by_color[color] for color in colors], np.uint8))
     if grey and (mask.mode != "P" or not known_ids):
-        return _by_id([color[0] for color in colors], scheme, name)[indices]
+        return paint(_by_id([color[0] for color in colors], scheme, name))
     # An editor may reorder a palette, so its indices count only if the classes have no colours.
     if mask.mode == "P" and (grey or not scheme.by_color):
-        return _by_id(values, scheme, name)[indices]
+        return paint(_by_id(values, scheme, name))
     raise InputError(
         f"{name} has colours that the class file does not list: {_some(unknown_colors)}"
     )
 
 
-def _distinct(values: Pixels) -> tuple[list[int], Pixels]:
-    """The distinct values, and each pixel's index among them. It sorts runs, not pixels."""
+def _distinct(values: Pixels) -> tuple[list[int], Callable[[Pixels], Pixels]]:
+    """The distinct values, and a function that paints in their ids. It sorts runs, not pixels."""
     flat = values.ravel()
     starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
     distinct, run_indices = np.unique(flat[starts], return_inverse=True)
-    indices = np.repeat(run_indices, np.diff(starts, append=len(flat)))
-    return distinct.tolist(), indices.reshape(values.shape)
+    lengths = np.diff(starts, append=len(flat))
+    return distinct.tolist(), lambda ids: np.repeat(ids[run_indices], lengths).reshape(values.shape)
 
 
 def _by_id(ids: list[int], scheme: MaskScheme, name: str) -> Pixels:

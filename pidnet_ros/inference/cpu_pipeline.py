@@ -1,7 +1,7 @@
 """A frame's way through the CPU."""
 
-import threading
-from collections.abc import Callable, Collection
+import queue
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -13,16 +13,24 @@ from pidnet_ros.types import Floats, Pixels, Size, size_of
 NOT_FINITE = "it gave NaN or infinite logits; try precision fp32"
 
 
-class CpuPipeline:
-    """Only the network takes turns, so other threads resize and decode while it runs."""
+Network = Callable[[Pixels], list[Floats]]
 
-    def __init__(self, network: Callable[[Pixels], list[Floats]], input_size: Size) -> None:
-        self._network, self._input_size = network, input_size
-        self._lock = threading.Lock()
+
+class CpuPipeline:
+    """Threads take turns on the copies of the network, and resize and decode meanwhile."""
+
+    def __init__(self, copies: Sequence[Network], input_size: Size) -> None:
+        self._input_size = input_size
+        self._idle: queue.LifoQueue[Network] = queue.LifoQueue()  # one thread only meets the first
+        for network in reversed(copies):
+            self._idle.put(network)
 
     def logits(self, image: Pixels) -> list[Floats]:
-        with self._lock:
-            return self._network(image)
+        network = self._idle.get()
+        try:
+            return network(image)
+        finally:
+            self._idle.put(network)
 
     def segment(self, rgb: Pixels, margin: int, maps: Collection[str], threshold: float) -> Result:
         outputs = self.logits(network_input(rgb, self._input_size, margin))

@@ -30,7 +30,7 @@ class Segmenter:
     """Turns RGB images into class labels, a boundary mask and confidence.
 
     The first image of each aspect ratio builds an engine, or loads it from the cache.
-    Threads may share a segmenter: they take turns on the network.
+    Threads may share a segmenter.
     """
 
     def __init__(

@@ -5,6 +5,7 @@ import importlib.util
 import io
 import sys
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from pidnet_ros.inference.backends import Pipeline, needing
@@ -62,14 +63,18 @@ class OpenVinoBackend:
     def load(
         self, compiled: bytes, graph: Callable[[], Graph], size: Size, precision: str
     ) -> Pipeline:
-        model = self._core.import_model(io.BytesIO(compiled), "CPU", self._settings(precision))
-        request = model.create_infer_request()
+        @cache
+        def request(copy: int) -> Any:
+            stream, settings = io.BytesIO(compiled), self._settings(precision)
+            return self._core.import_model(stream, "CPU", settings).create_infer_request()
 
-        def run(image: Pixels) -> list[Floats]:
-            outputs = request.infer([image[None]], share_inputs=True)
+        def run(copy: int, image: Pixels) -> list[Floats]:
+            outputs = request(copy).infer([image[None]], share_inputs=True)
             return [output[0] for output in outputs.values()]
 
-        return CpuPipeline(run, size)
+        request(0)  # a damaged engine fails now
+        # A run stalls whenever one of its threads is held up. A second caller's run fills the gaps.
+        return CpuPipeline([partial(run, 0), partial(run, 1)], size)
 
     def _settings(self, precision: str) -> dict[str, Any]:
         if precision == "int8":  # the layers between the quantised ones

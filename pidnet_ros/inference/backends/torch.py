@@ -39,7 +39,7 @@ class TorchBackend:
     ) -> Pipeline:
         fused, dtype = fuse_relus(graph()), _DTYPES[precision]
         if self._gpu is None:
-            return CpuPipeline(TorchGraph(fused, dtype), size)
+            return CpuPipeline([TorchGraph(fused, dtype)], size)
         with self._gpu.active():
             network = TorchGraph(fused, dtype, self._gpu.place)
 

@@ -1,36 +1,19 @@
-"""Time the node over DDS on loopback: starting, latency, overload, and delivery of large frames."""
+"""The node under a camera's load: starting, 30 Hz, overload, and delivery of large frames."""
 
-import argparse
 import os
 import statistics
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 
-import rclpy
+from robots import robot_with
 from sensor_msgs.msg import Image
-from timing import frames, median_milliseconds, print_table
+from timing import SIZES, frames, median_milliseconds, print_table
 
 from pidnet_ros import Segmenter
-from pidnet_ros.node.environment import isolate_on_loopback, large_frame_environment
-from pidnet_ros.resources import config_folder
 from pidnet_ros.types import Pixels
 
 from ros_harness import BEST_EFFORT, Robot, frame
-
-
-@contextmanager
-def robot_with(profile: bool) -> Iterator[Robot]:
-    """With or without the shipped Fast DDS profile, in this process and in the node's."""
-    isolate_on_loopback(domain_id=50 + os.getpid() % 10)
-    if profile:
-        os.environ.update(large_frame_environment({}, config_folder()))
-    rclpy.init()
-    with tempfile.TemporaryDirectory() as folder, closing(Robot(Path(folder))) as robot:
-        yield robot
-    rclpy.shutdown()
 
 
 def seconds_to_masks(source: Path | None, cache: str) -> dict[str, float]:
@@ -98,20 +81,12 @@ def delivered(source: Path | None, profile: bool, count: int = 300) -> float:
         return 100 * (int(robot.diagnostics()["frames_received"]) - before) / count
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=Path, help="a folder of images (default: rendered ones)")
-    source = parser.parse_args().frames
+def run(source: Path | None) -> None:
     # First, because Fast DDS keeps a profile for as long as the process lives.
     shares = {"No profile": delivered(source, profile=False)}
     with tempfile.TemporaryDirectory() as cache:
         starts = {name: seconds_to_masks(source, cache) for name in ("Empty cache", "Warm cache")}
     print_table("Seconds", starts)
-    sizes = [(640, 480), (1280, 720)]
-    print_table("Running", {"{}x{}".format(*size): steady_state(source, size) for size in sizes})
+    print_table("Running", {size: steady_state(source, size) for size in SIZES})
     shares["The shipped profile"] = delivered(source, profile=True)
     print_table("Best-effort 2048x1024 frames at 30 Hz", {"% that reach the node": shares})
-
-
-if __name__ == "__main__":
-    main()

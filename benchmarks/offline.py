@@ -1,25 +1,28 @@
-"""Time `pidnet bag`, `segment` and `eval` beside the bare Segmenter, and watch a bag's memory."""
+"""`pidnet bag`, `segment` and `eval` beside the bare Segmenter, a bag's memory, and `--help`."""
 
-import argparse
 import contextlib
 import io
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from timing import frames, peak_megabytes, print_table
+import cv2
+import numpy as np
+from timing import SIZES, frames, median_milliseconds, peak_megabytes, print_table
 
 from pidnet_ros import Segmenter
 from pidnet_ros.cli.__main__ import main as pidnet
 from pidnet_ros.data.images import write_image
-from pidnet_ros.types import Pixels
+from pidnet_ros.types import Pixels, size_of
 
 from bag_samples import SECOND, write_bag
 
-SIZES = [(640, 480), (1280, 720)]
-SHORT, LONG, ROUNDS = 20, 200, 3
+SHORT, LONG, ROUNDS = 10, 130, 3
+BARE = "The bare `Segmenter`"
 
 
 def bag_of(path: Path, images: list[Pixels], count: int, codec: str | None) -> Path:
@@ -34,9 +37,14 @@ def jobs_for(images: list[Pixels], folder: Path) -> dict[str, Callable[[int], ob
     for count in (SHORT, LONG):
         for codec in (None, "jpg"):
             bag_of(folder / f"{codec}_{count}", images, count, codec)
+        codec, size = cv2.VideoWriter.fourcc(*"mp4v"), size_of(images[0])
+        video = cv2.VideoWriter(str(folder / f"{count}.mp4"), codec, 30, size)
         for n in range(count):
+            # A slow pan, since a new scene in every frame would be no real video's load.
+            video.write(np.roll(images[n // 30 % len(images)][..., ::-1], 2 * n, axis=1))
             write_image(folder / f"{count}/images/{n}.jpg", images[n % len(images)])
             write_image(folder / f"{count}/masks/{n}.png", masks[n % len(images)])
+        video.release()
 
     def bare(count: int) -> None:
         for n in range(count):
@@ -54,12 +62,13 @@ def jobs_for(images: list[Pixels], folder: Path) -> dict[str, Callable[[int], ob
         return run
 
     return {
-        "The bare `Segmenter`": bare,
+        BARE: bare,
         "`pidnet bag`, raw": command("bag", "{folder}/None_{count}", "-o", "{folder}/report"),
         "`pidnet bag`, JPEG": command("bag", "{folder}/jpg_{count}", "-o", "{folder}/report"),
         "`pidnet segment`, JPEG": command(
             "segment", "{folder}/{count}/images", "-o", "{folder}/out"
         ),
+        "`pidnet segment`, video": command("segment", "{folder}/{count}.mp4", "-o", "{folder}/out"),
         "`pidnet eval`, JPEG": command("eval", "{folder}/{count}"),
     }
 
@@ -78,24 +87,23 @@ def frame_rates(jobs: dict[str, Callable[[int], object]]) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in rates.items()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=Path, help="a folder of images (default: rendered ones)")
-    source, columns = parser.parse_args().frames, {}
+def run(source: Path | None) -> None:
+    columns = {}
     for size in SIZES:
         with tempfile.TemporaryDirectory() as folder:
-            columns["{}x{}".format(*size)] = frame_rates(
-                jobs_for(frames(source, size), Path(folder))
-            )
-    print_table("Frames a second", columns)
+            rates = frame_rates(jobs_for(frames(source, size), Path(folder)))
+        bare = rates.pop(BARE)
+        shares = {f"{name}, % of that": 100 * rate / bare for name, rate in rates.items()}
+        columns[size] = {f"{BARE}, frames a second": bare} | shares
+    print_table("Commands", columns, digits=0)
 
     memory = {}
     for count in (LONG, 10 * LONG):
         with tempfile.TemporaryDirectory() as folder:
-            bag = bag_of(Path(folder, "bag"), frames(source, SIZES[0]), count, None)
+            bag = bag_of(Path(folder, "bag"), frames(source, SIZES[1]), count, None)
             memory[f"{count} frames"] = peak_megabytes("pidnet_ros.cli", "bag", bag, "-o", folder)
     print_table("Peak memory of `pidnet bag`", {"MB": memory})
 
-
-if __name__ == "__main__":
-    main()
+    command = [Path(sys.executable).with_name("pidnet"), "--help"]
+    help_job = {"`pidnet --help`": lambda _: subprocess.check_output(command)}
+    print_table("Starting a command", {"ms": median_milliseconds(help_job, [None], 5)}, digits=0)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pidnet_ros.inference.backends.openvino import import_openvino
 from pidnet_ros.model.files import Model
 from pidnet_ros.model.network import PIDNet
 from pidnet_ros.types import Pixels, Size
@@ -29,15 +28,15 @@ def upsampled_labels(logits: Tensor, shape: tuple[int, ...]) -> Tensor:
     return upsampled.argmax(dim=1)[0].to(torch.uint8)
 
 
-def authors_way(model: Model, device: str = "cpu") -> Peer:
+def authors_way(model: Model, device: str = "cpu") -> Callable[..., Pixels]:
     network = inference_network(model).to(device)
     mean, deviation = np.array([model.info.mean, model.info.deviation], np.float32)
 
     @torch.no_grad()
-    def run(rgb: Pixels) -> Pixels:
+    def run(rgb: Pixels, shape: tuple[int, ...] | None = None) -> Pixels:
         normalised = (rgb.astype(np.float32) / 255 - mean) / deviation
         batch = torch.from_numpy(normalised.transpose(2, 0, 1).copy())[None].to(device)
-        return upsampled_labels(network(batch).main, rgb.shape[:2]).cpu().numpy()
+        return upsampled_labels(network(batch).main, shape or rgb.shape[:2]).cpu().numpy()
 
     return run
 
@@ -81,6 +80,8 @@ def onnx_runtime(graph: bytes) -> Peer:
 
 
 def openvino_defaults(graph: bytes) -> Peer:
+    from pidnet_ros.inference.backends.openvino import import_openvino  # the plain node needs none
+
     core = import_openvino().Core()
     compiled = core.compile_model(core.read_model(graph), "CPU")
     return lambda rgb: compiled(rgb)[0]

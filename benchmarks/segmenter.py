@@ -1,18 +1,18 @@
-"""Time an image to labels and boundary, beside three ways to get labels without this package."""
+"""An image to labels and boundary, beside three ways to get labels without this package."""
 
-import argparse
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import peers
-from timing import frames, median_milliseconds, print_table
+from models import unpruned, untrained
+from timing import SIZES, frames, median_milliseconds, print_table
 
 from pidnet_ros import Segmenter
-from pidnet_ros.model.files import open_model
-from pidnet_ros.types import Pixels
+from pidnet_ros.model.files import Model, open_model
+from pidnet_ros.types import Pixels, Size
 
-SIZES = [(480, 360), (960, 720), (2048, 1024)]
+AUTHORS, OPENVINO = "The authors' way", "One ONNX graph, OpenVINO defaults"
 
 
 def labels_and_boundary(segmenter: Segmenter) -> Callable[[Pixels], Pixels]:
@@ -24,31 +24,54 @@ def labels_and_boundary(segmenter: Segmenter) -> Callable[[Pixels], Pixels]:
     return run
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--frames", type=Path, help="a folder of images (default: rendered ones)")
-    parser.add_argument("--model")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-
-    model, columns = open_model(options.model), {}
-    for size in SIZES:
-        graph, images = peers.whole_job_onnx(model, size), frames(options.frames, size)
-        jobs = {
-            "The authors' way": peers.authors_way(model),
-            "One ONNX graph, ONNX Runtime": peers.onnx_runtime(graph),
-            "One ONNX graph, OpenVINO defaults": peers.openvino_defaults(graph),
-        }
-        for backend, precision in [("torch", "auto"), ("openvino", "bf16"), ("auto", "auto")]:
-            segmenter = Segmenter(model, backend, precision, size)
-            name = f"`Segmenter`, {segmenter.backend} {segmenter.precision}"
-            jobs[name + " (default)" * (backend == "auto")] = labels_and_boundary(segmenter)
-        expected = jobs["The authors' way"](images[0])
-        for name, job in jobs.items():
-            assert np.mean(job(images[0]) == expected) > 0.85, f"{name} does another job"
-        columns["{}x{}".format(*size)] = median_milliseconds(jobs, images, options.rounds)
-    print_table("Median ms, with the network's input at the image's size", columns)
+def timed(jobs: dict[str, peers.Peer], images: list[Pixels], rounds: int) -> dict[str, float]:
+    expected = jobs[AUTHORS](images[0])
+    for name, job in jobs.items():
+        assert np.mean(job(images[0]) == expected) > 0.7, f"{name} does another job"
+    times = median_milliseconds(jobs, images, rounds)
+    ours = times["`Segmenter`"]
+    return times | {
+        "**Times OpenVINO's speed**": times[OPENVINO] / ours,
+        "**Times the authors' speed**": times[AUTHORS] / ours,
+    }
 
 
-if __name__ == "__main__":
-    main()
+def peer_jobs(model: Model, graph: bytes) -> dict[str, peers.Peer]:
+    return {AUTHORS: peers.authors_way(model), OPENVINO: peers.openvino_defaults(graph)}
+
+
+def default_model(source: Path | None, size: Size) -> dict[str, float]:
+    model = open_model()
+    full = unpruned(model)
+    graph = peers.whole_job_onnx(full, size)
+    jobs = peer_jobs(full, graph) | {
+        "The same graph, ONNX Runtime": peers.onnx_runtime(graph),
+        "OpenVINO defaults, given our pruned weights": peers.openvino_defaults(
+            peers.whole_job_onnx(model, size)
+        ),
+        "`Segmenter`": labels_and_boundary(Segmenter(model, input_size=size)),
+        "`Segmenter`, unpruned": labels_and_boundary(Segmenter(full, input_size=size)),
+        "`Segmenter`, `torch` backend": labels_and_boundary(
+            Segmenter(model, "torch", "auto", size)
+        ),
+    }
+    return timed(jobs, frames(source, size), rounds=3)
+
+
+def larger_model(model: Model, source: Path | None, size: Size) -> dict[str, float]:
+    jobs = peer_jobs(model, peers.whole_job_onnx(model, size))
+    jobs["`Segmenter`"] = labels_and_boundary(Segmenter(model, input_size=size))
+    return timed(jobs, frames(source, size, 2), rounds=2)
+
+
+def run(source: Path | None) -> None:
+    title = "median ms, with the network's input at the image's size"
+    print_table(f"PIDNet-S, {title}", {size: default_model(source, size) for size in SIZES})
+
+
+def run_larger(source: Path | None) -> None:
+    model = open_model()
+    larger = {"M": unpruned(model, "m"), "L": untrained(model, "l", frames(source, SIZES[0]))}
+    for name, model in larger.items():
+        columns = {size: larger_model(model, source, size) for size in SIZES}
+        print_table(f"PIDNet-{name}, unpruned, median ms", columns)

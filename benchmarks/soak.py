@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from node import robot_with
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
+from robots import memory_megabytes, robot_with
 from sensor_msgs.msg import Image
 from timing import frames, median_milliseconds, print_table
 
@@ -32,11 +32,6 @@ def second_model(path: Path) -> Path:
     shifted[::2] += 1
     replace(model, tensors=model.tensors | {bias: shifted}).save(path)
     return path
-
-
-def resident_megabytes(pid: int) -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith("VmRSS")) / 1024
 
 
 def soak(total: int, models: list[Path]) -> None:
@@ -78,7 +73,7 @@ def soak(total: int, models: list[Path]) -> None:
             robot.node.destroy_publisher(camera)
             if (number + 1) % max(1, rounds // 5) == 0:
                 sent = (number + 1) * ROUND_FRAMES
-                memory[f"After {sent} frames"] = resident_megabytes(robot.process.pid)
+                memory[f"After {sent} frames"] = memory_megabytes(robot.process.pid, "VmRSS")
         report = robot.diagnostics()
         counts["Swaps"] = sum(swap.done() and swap.result().results[0].successful for swap in swaps)
         counts.update(

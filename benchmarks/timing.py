@@ -5,7 +5,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from pidnet_ros.types import Pixels, Size
 
 # The tests know how to write bags and to drive the node.
 sys.path.append(str(Path(__file__).parents[1] / "test"))
+
+SIZES = [(480, 360), (640, 480), (1280, 720), (2048, 1024)]
 
 
 def frames(folder: Path | None, size: Size, count: int = 6) -> list[Pixels]:
@@ -56,11 +58,14 @@ def peak_megabytes(*arguments: object) -> float:
     return int(subprocess.check_output(command)) / 1024
 
 
-def print_table(title: str, columns: dict[str, dict[str, float]], digits: int = 1) -> None:
+def print_table(title: str, columns: Mapping[Any, dict[str, float]], digits: int = 1) -> None:
+    """A column is named by a text or a size. A row in bold is a ratio, and gets two digits."""
+    names = (name if isinstance(name, str) else "{}x{}".format(*name) for name in columns)
     print(f"\n{title}, on {os.cpu_count()} cores of {cpu_name()}\n")
-    print(f"| | {' | '.join(columns)} |\n|---|{'---:|' * len(columns)}")
+    print(f"| | {' | '.join(names)} |\n|---|{'---:|' * len(columns)}")
     for row in dict.fromkeys(row for column in columns.values() for row in column):
+        places = 2 if row.startswith("**") else digits
         cells = (
-            f"{column[row]:.{digits}f}" if row in column else "" for column in columns.values()
+            f"{column[row]:.{places}f}" if row in column else "" for column in columns.values()
         )
         print(f"| {row} | {' | '.join(cells)} |", flush=True)

@@ -35,7 +35,7 @@ def images_per_second(data: LabelledData, crop: tuple[int, int]) -> dict[str, fl
     loss = PIDNetLoss(LossRecipe(), torch.ones(len(plain.info.labels)))
 
     def plain_step(batch: list[torch.Tensor]) -> None:
-        images, labels, edges = batch
+        images, labels, edges, _ = batch
         optimizer.zero_grad()
         loss(plain.network(normalise(images, plain.info).contiguous()), labels, edges).backward()
         optimizer.step()
@@ -81,7 +81,7 @@ def main() -> None:
     }
     print_table("Peak memory", {"MB": memory})
     crops = [(320, 320), (480, 360)]
-    rates = {"{}x{}".format(*crop): images_per_second(data, crop) for crop in crops}
+    rates = {crop: images_per_second(data, crop) for crop in crops}
     print_table("Images a second at batch 8, by crop", rates)
 
 

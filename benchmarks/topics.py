@@ -1,0 +1,118 @@
+"""The node beside a plain and a bare one, over DDS on loopback."""
+
+import statistics
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from models import unpruned
+from robots import memory_megabytes, ros_on_loopback
+from sensor_msgs.msg import CompressedImage, Image
+from timing import SIZES, frames, print_table
+
+from pidnet_ros import Segmenter
+from pidnet_ros.model.files import open_model
+from pidnet_ros.types import Pixels, Size
+
+from ros_harness import Robot, frame
+
+PEER = str(Path(__file__).with_name("peer_nodes.py"))
+RAW_OUTPUTS = ("labels", "boundary", "confidence", "color", "overlay")
+ALL_OUTPUTS = (*RAW_OUTPUTS, "labels/compressed", "color/compressed", "overlay/compressed")
+PAUSE_SECONDS = 0.02  # between an answer and the next frame, as with a camera
+ROUNDS = 5
+
+
+class Contender:
+    """A node in a namespace of its own, with a camera and listeners."""
+
+    def __init__(self, stack: ExitStack, outputs: Sequence[str], *program: str) -> None:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        self._robot = robot = stack.enter_context(closing(Robot(folder)))
+        self._outputs = outputs
+        self._arrivals: dict[str, dict[str, float]] = defaultdict(dict)
+        self._camera = robot.node.create_publisher(Image, "image", 1)
+        for name in outputs:
+            kind = CompressedImage if name.endswith("compressed") else Image
+            robot.node.create_subscription(kind, f"pidnet/{name}", self._listener(name), 1)
+        image, start = frames(None, SIZES[1], 1)[0], time.perf_counter()
+        robot.start(program=program or ("-m", "pidnet_ros.node"))
+        robot.until(lambda: self._arrivals, robot.stream(self._camera, lambda: frame(image)))
+        self.seconds_to_start = time.perf_counter() - start
+
+    def _listener(self, name: str) -> Callable[[Image], None]:
+        return lambda mask: self._arrivals[mask.header.frame_id].update({name: time.perf_counter()})
+
+    @property
+    def peak_megabytes(self) -> float:
+        return memory_megabytes(self._robot.process.pid, "VmHWM")
+
+    def __call__(self, rgb: Pixels) -> tuple[float, float]:
+        """Seconds from publishing to the labels, and to the last output."""
+        message = frame(rgb)
+        arrivals = self._arrivals[message.header.frame_id]
+        self._robot.wait(PAUSE_SECONDS)
+        start = time.perf_counter()
+        self._camera.publish(message)
+        self._robot.until(lambda: len(arrivals) == len(self._outputs))
+        return arrivals["labels"] - start, max(arrivals.values()) - start
+
+
+def latencies(nodes: dict[str, Contender], source: Path | None, size: Size) -> dict[str, float]:
+    images, segmenter = frames(source, size), Segmenter()
+
+    def inference(rgb: Pixels) -> tuple[float, float]:
+        time.sleep(PAUSE_SECONDS)
+        start = time.perf_counter()
+        _ = segmenter(rgb).labels
+        return (time.perf_counter() - start,) * 2
+
+    times = defaultdict(list)
+    for _ in range(ROUNDS):
+        for name, job in (nodes | {"inference": inference}).items():
+            time.sleep(0.1)  # the threads of the node before spin for a while
+            times[name] += [job(image) for image in [images[-1], *images]][1:]
+    first, last = (
+        {name: 1000 * statistics.median(t[part] for t in found) for name, found in times.items()}
+        for part in (0, 1)
+    )
+    outside = first["ours"] - first["inference"]
+    return {
+        "The plain node": first["plain"],
+        "Our node": first["ours"],
+        "**Times the plain node's speed**": first["plain"] / first["ours"],
+        "The bare node": first["bare"],
+        "Our node, less the `Segmenter`'s time": outside,
+        "**Over the bare node**": outside / first["bare"],
+        "All 8 outputs subscribed: the labels": first["all"],
+        "**Over labels only**": first["all"] / first["ours"],
+        "The last of the 5 raw outputs": last["raw"],
+        "The last of all 8": last["all"],
+    }
+
+
+def run(source: Path | None) -> None:
+    for size in SIZES:
+        Segmenter().prepare(size)  # warms the cache
+    with ros_on_loopback(profile=True), ExitStack() as stack:
+        model = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
+        unpruned(open_model()).save(model)
+        nodes = {
+            "plain": Contender(stack, ["labels"], PEER, "plain", str(model)),
+            "ours": Contender(stack, ["labels"]),
+            "bare": Contender(stack, ["labels"], PEER, "bare"),
+            "raw": Contender(stack, RAW_OUTPUTS),
+            "all": Contender(stack, ALL_OUTPUTS),
+        }
+        compared = {"The plain node": nodes["plain"], "Our node": nodes["ours"]}
+        columns, memory = {}, {}
+        for size in SIZES:
+            columns[size] = latencies(nodes, source, size)
+            memory[size] = {name: node.peak_megabytes for name, node in compared.items()}
+        print_table("Camera to mask, median ms", columns)
+        print_table("Peak MB, up to each size", memory, digits=0)
+        starts = {name: node.seconds_to_start for name, node in compared.items()}
+        print_table("Start to first mask, with a warm cache", {"Seconds": starts}, digits=2)

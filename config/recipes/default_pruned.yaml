@@ -2,7 +2,7 @@
 base: default_polish
 prune: 0.5
 hints: facebook/dinov2-small
-epochs: 190
+epochs: 126
 seed: 2
 
 loss:
@@ -15,4 +15,4 @@ optimizer:
   average_share: 0.03
 
 finish:
-  epochs: 10
+  epochs: 6

@@ -106,9 +106,12 @@ def test_pruning_keeps_the_accuracy_and_resumes_without_its_start(run, data, hin
     assert accuracy(output / "model.safetensors") > accuracy(run / "model.safetensors") - 0.03
 
 
-def test_a_model_of_other_classes_cannot_teach(data, tmp_path, capsys):
+def test_a_teacher_that_cannot_teach_is_refused_before_anything_is_saved(data, tmp_path, capsys):
     assert main(["prune", "--data", str(data), "-o", str(tmp_path)]) == 1
     assert "set start to a model trained on this data" in capsys.readouterr().err
+    assert main([*QUICK, "hints=absent.pt", "--data", str(data), "-o", str(tmp_path)]) == 1
+    assert "cannot find the DINOv2 file" in capsys.readouterr().err
+    assert not (tmp_path / "last.pt").exists()
 
 
 def test_a_folder_with_other_work_is_left_alone(run, data, tmp_path, capsys):

@@ -70,6 +70,8 @@ def train(recipe: Recipe, data: LabelledData, output: Path) -> None:
         cache = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pidnet-")))
         store = SampleStore(surveyed, native_size, recipe.augment.scale[1], cache)
         hints = HintStore(recipe.hints, store, cache, worker.device) if recipe.hints else None
+        if worker.leads and not checkpoint.epochs_done:
+            checkpoint.save(output / LAST_FILE)  # only now, so that a bad setting claims no folder
         best = checkpoint.best_miou
         for number in range(checkpoint.epochs_done, recipe.epochs):
             epoch = _plan(number, recipe, surveyed, native_size, worker)
@@ -116,9 +118,7 @@ def _first_checkpoint(recipe: Recipe, surveyed: Survey, output: Path) -> Checkpo
         if (output / name).exists():
             raise InputError(f"{output / name} exists already; choose another output folder")
     start = make_start(recipe, surveyed)
-    checkpoint = Checkpoint.of_start(settings, start, Learner.initial_state(start))
-    checkpoint.save(output / LAST_FILE)
-    return checkpoint
+    return Checkpoint.of_start(settings, start, Learner.initial_state(start))
 
 
 def _plan(number: int, recipe: Recipe, surveyed: Survey, native: Size, worker: Worker) -> Epoch:

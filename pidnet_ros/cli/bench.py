@@ -64,7 +64,7 @@ def run(options: argparse.Namespace) -> None:
             with parameters.open_segmenter() as segmenter:
                 times = stage_milliseconds(segmenter, images, options.seconds)
         except BackendError as error:
-            logger.info("Left out %s in %s: %s", parameters.backend, parameters.precision, error)
+            logger.info("No row for %s: %s", parameters.backend, error)
             continue
         report["runs"].append(
             {

@@ -19,7 +19,7 @@ from pidnet_ros.model.labels import CAMVID
 
 from ros_harness import BEST_EFFORT, LATCHED, frame, pixels
 
-REQUIRED_MIOU = 0.665
+REQUIRED_MIOU = 0.68
 
 
 def test_camvid_through_the_node_scores_as_eval_does(robot, camvid, pidnet, tmp_path):

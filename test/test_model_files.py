@@ -16,8 +16,10 @@ from reference.checkpoint import made_up_checkpoint, made_up_input
 
 from pidnet_ros import ModelError, Segmenter
 from pidnet_ros.inference.decode import label_edges
-from pidnet_ros.model.files import DEFAULT_MODEL, open_model
+from pidnet_ros.model.architecture import Architecture
+from pidnet_ros.model.files import DEFAULT_MODEL, Model, open_model
 from pidnet_ros.model.labels import AUTHORS_CAMVID, CAMVID, CITYSCAPES
+from pidnet_ros.model.network import PIDNet
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,7 @@ def test_a_saved_model_opens_unchanged(tmp_path):
     assert os.listdir(tmp_path) == ["copy.safetensors"]
 
 
-def test_format_version_1_still_opens(tmp_path):
+def test_format_version_1_still_opens(tmp_path, float_model):
     stored = """{"format_version": 1, "architecture": {"variant": "s", "width": 32,
         "pyramid_width": 96, "head_width": 128, "auxiliary_head": true, "boundary_head": true,
         "heads_before_relu": false}, "labels": {"names": NAMES, "colors": COLORS},
@@ -56,10 +58,13 @@ def test_format_version_1_still_opens(tmp_path):
         "against_truth": true}}"""
     stored = stored.replace("NAMES", json.dumps(CAMVID.names))
     stored = stored.replace("COLORS", json.dumps(CAMVID.colors))
-    safetensors.numpy.save_file(open_model().tensors, tmp_path / "v1", {"pidnet_ros": stored})
+    tensors = Model.from_network(float_model.info, PIDNet(Architecture.of("s"), 11)).tensors
+    safetensors.numpy.save_file(tensors, tmp_path / "v1", {"pidnet_ros": stored})
     model = open_model(tmp_path / "v1")
     model.network()
-    assert json.loads(model.info.to_json()) == json.loads(stored)
+    fields = json.loads(model.info.to_json())
+    assert (fields["architecture"].pop("inner_widths"), fields["int8"].pop("narrow")) == ({}, None)
+    assert fields == json.loads(stored)
 
 
 def test_reading_metadata_imports_no_torch():

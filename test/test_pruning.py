@@ -1,14 +1,12 @@
-import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
-from safetensors import safe_open
 
 from pidnet_ros import InputError, Segmenter
 from pidnet_ros.data.street import render_street
 from pidnet_ros.model.files import Model, open_model
-from pidnet_ros.model.info import ModelInfo
 from pidnet_ros.model.layers import Residual
 from pidnet_ros.model.network import normalise
 from pidnet_training.pruning import prune
@@ -41,7 +39,7 @@ def test_channels_that_repeat_others_go_at_no_cost(variant, authors_checkpoint):
 
 def test_a_pruned_model_opens_and_can_be_pruned_again(float_model, street, tmp_path):
     network = prune(float_model.network(), 0.25, streets(float_model.info, 0, 30, 60, 90))
-    info = ModelInfo(**vars(float_model.info) | {"architecture": network.architecture})
+    info = replace(float_model.info, architecture=network.architecture)
     Model.from_network(info, network).save(tmp_path / "pruned.safetensors")
     before, after = (
         Segmenter(model, input_size=(192, 128))(street[0]).labels
@@ -50,11 +48,3 @@ def test_a_pruned_model_opens_and_can_be_pruned_again(float_model, street, tmp_p
     assert np.mean(before == after) > 0.8
     with pytest.raises(InputError, match="removes no channel"):
         prune(network, 0.01, streets(info, 0))
-
-
-def test_metadata_without_inner_widths_means_the_published_ones(authors_checkpoint, tmp_path):
-    model = open_model(authors_checkpoint())
-    model.save(tmp_path / "model.safetensors")
-    fields = json.loads(safe_open(tmp_path / "model.safetensors", "np").metadata()["pidnet_ros"])
-    del fields["architecture"]["inner_widths"]
-    assert ModelInfo.from_json(json.dumps(fields)) == model.info

@@ -1,9 +1,11 @@
 """The node under a camera's load: starting, 30 Hz, overload, and delivery of large frames."""
 
+import multiprocessing
 import os
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from robots import robot_with
@@ -82,8 +84,9 @@ def delivered(source: Path | None, profile: bool, count: int = 300) -> float:
 
 
 def run(source: Path | None) -> None:
-    # First, because Fast DDS keeps a profile for as long as the process lives.
-    shares = {"No profile": delivered(source, profile=False)}
+    # Fast DDS looks for a profile only once in a process.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        shares = {"No profile": pool.submit(delivered, source, profile=False).result()}
     with tempfile.TemporaryDirectory() as cache:
         starts = {name: seconds_to_masks(source, cache) for name in ("Empty cache", "Warm cache")}
     print_table("Seconds", starts)

@@ -8,7 +8,6 @@ import offline
 import segmenter
 import topics
 
-# `load` comes before `topics`, because Fast DDS keeps a profile for as long as the process lives.
 PARTS = {
     "segmenter": segmenter.run,
     "larger": segmenter.run_larger,

@@ -71,10 +71,14 @@ def latencies(nodes: dict[str, Contender], source: Path | None, size: Size) -> d
         return (time.perf_counter() - start,) * 2
 
     times = defaultdict(list)
+    quick = {name: node for name, node in nodes.items() if name != "plain"}
+    quick["inference"] = inference
     for _ in range(ROUNDS):
-        for name, job in (nodes | {"inference": inference}).items():
-            time.sleep(0.1)  # the threads of the node before spin for a while
-            times[name] += [job(image) for image in [images[-1], *images]][1:]
+        times["plain"] += [nodes["plain"](image) for image in [images[-1], *images[:3]]][1:]
+        time.sleep(0.1)  # its threads spin for a while
+        for image in images:  # frame by frame, since one row is a difference of two times
+            for name, job in quick.items():
+                times[name].append(job(image))
     first, last = (
         {name: 1000 * statistics.median(t[part] for t in found) for name, found in times.items()}
         for part in (0, 1)
@@ -92,6 +96,15 @@ def latencies(nodes: dict[str, Contender], source: Path | None, size: Size) -> d
         "The last of the 5 raw outputs": last["raw"],
         "The last of all 8": last["all"],
     }
+
+
+def seconds_to_start(programs: dict[str, Sequence[str]]) -> dict[str, float]:
+    times = defaultdict(list)
+    for _ in range(ROUNDS):
+        for name, program in programs.items():
+            with ExitStack() as stack:
+                times[name].append(Contender(stack, ["labels"], *program).seconds_to_start)
+    return {name: statistics.median(values) for name, values in times.items()}
 
 
 def run(source: Path | None) -> None:
@@ -114,5 +127,5 @@ def run(source: Path | None) -> None:
             memory[size] = {name: node.peak_megabytes for name, node in compared.items()}
         print_table("Camera to mask, median ms", columns)
         print_table("Peak MB, up to each size", memory, digits=0)
-        starts = {name: node.seconds_to_start for name, node in compared.items()}
-        print_table("Start to first mask, with a warm cache", {"Seconds": starts}, digits=2)
+        starts = seconds_to_start({"The plain node": (PEER, "plain", str(model)), "Our node": ()})
+        print_table("Start to first mask, with a warm cache", {"Median s": starts}, digits=2)

@@ -69,7 +69,13 @@ def soak(total: int, models: list[Path]) -> None:
             camera = robot.camera(qos=BEST_EFFORT if number % 3 == 2 else 1)
             swap = Parameter("model", value=str(model)).to_parameter_msg()
             swaps.append(client.call_async(SetParameters.Request(parameters=[swap])))
-            robot.play(camera, messages(), rate)
+            unsent = messages()
+            while True:
+                try:
+                    robot.play(camera, unsent, rate)
+                    break
+                except RuntimeError:  # DDS can refuse a write, and a driver would go on
+                    counts["Frames that the camera's DDS refused"] += 1
             robot.node.destroy_publisher(camera)
             if (number + 1) % max(1, rounds // 5) == 0:
                 sent = (number + 1) * ROUND_FRAMES

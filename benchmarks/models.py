@@ -10,7 +10,7 @@ from pidnet_ros.inference.ranges import activation_ranges
 from pidnet_ros.inference.tracing import deploy_graph
 from pidnet_ros.model.architecture import Architecture
 from pidnet_ros.model.files import Model
-from pidnet_ros.model.network import PIDNet, normalise
+from pidnet_ros.model.network import PIDNet
 from pidnet_ros.model.strict import blank_network, tensor_shapes
 from pidnet_ros.types import Pixels
 
@@ -26,18 +26,11 @@ def unpruned(model: Model, variant: str = "s") -> Model:
     return Model(info, tensors)
 
 
-@torch.no_grad()
 def untrained(model: Model, variant: str, images: Sequence[Pixels]) -> Model:
-    """Random weights, with the statistics and INT8 ranges of `images`. Its masks are noise."""
+    """Random weights, with the INT8 ranges of `images`. Its masks mean nothing."""
     torch.manual_seed(0)
     info = replace(model.info, architecture=Architecture.of(variant), int8=None)
     network = PIDNet(info.architecture, len(info.labels))
-    for name, module in network.named_modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.momentum = None
-            if ".convs.1." in name:  # as after training, or rounding errors would grow with depth
-                module.weight.fill_(0.1)
-    network(normalise(torch.from_numpy(np.stack(images)), info))
     random = Model.from_network(info, network)
     assert model.info.int8 is not None
     int8 = replace(model.info.int8, ranges=activation_ranges(deploy_graph(random), images))

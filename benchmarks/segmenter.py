@@ -27,7 +27,7 @@ def labels_and_boundary(segmenter: Segmenter) -> Callable[[Pixels], Pixels]:
 def timed(jobs: dict[str, peers.Peer], images: list[Pixels], rounds: int) -> dict[str, float]:
     expected = jobs[AUTHORS](images[0])
     for name, job in jobs.items():
-        assert np.mean(job(images[0]) == expected) > 0.7, f"{name} does another job"
+        assert np.mean(job(images[0]) == expected) > 0.85, f"{name} does another job"
     times = median_milliseconds(jobs, images, rounds)
     ours = times["`Segmenter`"]
     return times | {

@@ -175,7 +175,7 @@ def test_the_warm_start_reproduces_the_teachers_features(tmp_path, street, autho
     tensors = made_up_resnet18()
     torch.save(tensors, tmp_path / "resnet18.pth")
     surveyed = survey(open_dataset(street_dataset(tmp_path, 5, "train")), DataRecipe())
-    overrides = ["prune=0", "crop=[96, 96]", "data.native_size=[160, 120]"]
+    overrides = ["crop=[96, 96]", "data.native_size=[160, 120]"]
     start = make_start(
         load_recipe("default", [f"start=resnet18:{tmp_path}/resnet18.pth", *overrides]), surveyed
     )

@@ -19,6 +19,7 @@ from pidnet_ros.evaluation.calibration import spread
 from pidnet_ros.model.layers import resize_like
 from pidnet_ros.model.network import PIDNet
 from pidnet_ros.types import Size
+from pidnet_training.augment import Warp
 from pidnet_training.devices import autocast
 from pidnet_training.dinov2 import PATCH, patch_features
 from pidnet_training.pretrained import Pretrained
@@ -61,7 +62,7 @@ class HintStore:
             full = fitted.pop(index) if index in fitted else features(index)
             np.save(folder / f"hints{index}.npy", ((full - mean) @ basis).half().numpy())
 
-    def warped(self, index: int, size: Size, warp: NDArray[np.float64], crop: Size) -> Hints:
+    def warped(self, index: int, size: Size, warp: Warp, crop: Size) -> Hints:
         """`warp` takes pixels of the image, which has `size`, to pixels of the crop."""
         hints = torch.from_numpy(np.load(self._folder / f"hints{index}.npy")).float()
         rows, columns = np.indices(blank_hints(crop, 0).shape[:2])

@@ -81,3 +81,28 @@ def test_lovasz_of_certain_predictions_is_one_less_the_miou(seed):
         ((truth == c) & (guess == c)).sum() / ((truth == c) | (guess == c)).sum() for c in range(3)
     ]
     assert lovasz(certain, labels).item() == pytest.approx(1 - np.mean(ious), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_lovasz_by_histogram_is_the_papers_by_sorting(seed):
+    generator = torch.Generator().manual_seed(seed)
+    labels = torch.randint(0, 3, (2, 20, 20), generator=generator)
+    labels[0, :3] = 255
+    logits = (2 * torch.randn(2, 4, 20, 20, generator=generator)).requires_grad_()
+    terms = []
+    for present in range(3):
+        inside = (labels[labels != 255] == present).float()
+        errors, order = (inside - logits.softmax(1)[:, present][labels != 255]).abs().sort(0, True)
+        missed = inside[order].cumsum(0)
+        jaccard = 1 - (inside.sum() - missed) / (inside.sum() + (1 - inside[order]).cumsum(0))
+        terms.append(errors @ torch.diff(jaccard, prepend=torch.zeros(1)))
+    exact, ours = sum(terms) / 3, lovasz(logits.log_softmax(1), labels)
+    assert ours.item() == pytest.approx(exact.item(), abs=1e-4)
+    wanted, found = (torch.autograd.grad(loss, logits)[0] for loss in (exact, ours))
+    assert (found - wanted).norm() < 0.01 * wanted.norm()
+
+
+def test_a_network_with_no_auxiliary_head_loses_only_that_term():
+    logits, labels = reference_logits(), REFERENCE["labels"]
+    without = loss_of(LossRecipe(), logits._replace(auxiliary=None), labels)
+    assert without == loss_of(LossRecipe(auxiliary_weight=0), logits, labels)

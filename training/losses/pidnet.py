@@ -17,6 +17,7 @@ from pidnet_training.recipe import LossRecipe
 _BOUNDARY_AWARE_THRESHOLD = 0.8
 _TEMPERATURE = 2
 _MAX_CLASS_WEIGHT = 10
+_ERROR_RANKS = 2048
 _SEAM_PIXELS = 3  # from each side
 _SQUARE = np.ones((3, 3), np.uint8)
 
@@ -54,36 +55,26 @@ class PIDNetLoss(nn.Module):
 
     def forward(self, logits: Logits, labels: Tensor, edges: Tensor) -> Tensor:
         """`labels` and `edges` are batch x height x width, at the size of the network's input."""
-        assert logits.auxiliary is not None
         assert logits.boundary is not None
         recipe = self.recipe
         centres = slice(recipe.stride // 2, None, recipe.stride)
         labels, edges = labels[:, centres, centres].long(), edges[:, centres, centres].float()
-        main, auxiliary, boundary = (
-            functional.interpolate(
-                head.float().contiguous(),
-                labels.shape[-2:],
-                mode="bilinear",
-                align_corners=not recipe.centred_cells,
-            )
-            for head in (logits.main, logits.auxiliary, logits.boundary)
-        )
-        boundary = boundary[:, 0]
+        enlarged = _Enlargement(logits.main, labels, align_corners=not recipe.centred_cells)
+        boundary = enlarged(logits.boundary)[:, 0]
         valid = labels != IGNORE
         weights = self.class_weights[labels * valid] * valid
 
-        log_probabilities = functional.log_softmax(main, dim=1)
+        log_probabilities = functional.log_softmax(enlarged(logits.main), dim=1)
         surprise = functional.nll_loss(
             log_probabilities, labels, ignore_index=IGNORE, reduction="none"
         )
-        auxiliary_surprise = functional.cross_entropy(
-            auxiliary, labels, ignore_index=IGNORE, reduction="none"
-        )
-        total = (
-            self._hard_pixel_mean(surprise, weights, valid)
-            + recipe.auxiliary_weight * (weights * auxiliary_surprise).mean()
-            + recipe.boundary_weight * _balanced_cross_entropy(boundary, edges)
-        )
+        total = self._hard_pixel_mean(surprise, weights, valid)
+        total = total + recipe.boundary_weight * _balanced_cross_entropy(boundary, edges)
+        if logits.auxiliary is not None:
+            auxiliary_surprise = functional.cross_entropy(
+                enlarged(logits.auxiliary), labels, ignore_index=IGNORE, reduction="none"
+            )
+            total = total + recipe.auxiliary_weight * (weights * auxiliary_surprise).mean()
         if recipe.boundary_aware_weight:
             at_boundary = valid & (torch.sigmoid(boundary) > _BOUNDARY_AWARE_THRESHOLD)
             aware = self._hard_pixel_mean(surprise, weights, at_boundary)
@@ -105,6 +96,24 @@ class PIDNetLoss(nn.Module):
         return (surprise * weights * among).sum() / among.sum().clamp(min=1)
 
 
+class _Enlargement:
+    """Bilinear, as two matrix products: five times as fast on a CPU, with the gradient."""
+
+    def __init__(self, small: Tensor, large: Tensor, align_corners: bool) -> None:
+        self._down, self._across = (
+            functional.interpolate(
+                torch.eye(small.shape[axis], device=small.device)[None],
+                large.shape[axis],
+                mode="linear",
+                align_corners=align_corners,
+            )[0]
+            for axis in (-2, -1)
+        )
+
+    def __call__(self, maps: Tensor) -> Tensor:
+        return (self._down.T @ maps.float().contiguous()) @ self._across
+
+
 def distillation_loss(student: Logits, teacher: Logits) -> Tensor:
     """How far the student's softened class probabilities are from the teacher's (Hinton et al.)."""
     own, wanted = (
@@ -123,16 +132,24 @@ def _balanced_cross_entropy(logits: Tensor, edges: Tensor) -> Tensor:
 
 
 def lovasz(log_probabilities: Tensor, labels: Tensor, pixels: int = 32_768) -> Tensor:
-    """Berman's convex stand-in for 1 - IoU, over the classes present. It sorts, so it samples."""
+    """Berman's convex stand-in for 1 - IoU, over the classes present, on about `pixels` pixels.
+
+    Errors are ranked by a histogram, which costs a tenth of a sort. A bin's pixels share its step.
+    """
     every = math.ceil((labels.numel() / pixels) ** 0.5)
     labels = labels[:, ::every, ::every].flatten()
     probabilities = log_probabilities[..., ::every, ::every].transpose(0, 1).flatten(1).exp()
-    inside = labels == torch.arange(len(probabilities), device=labels.device)[:, None]
-    errors = (inside.float() - probabilities).abs() * (labels != IGNORE)
-    errors, order = errors.sort(dim=1, descending=True)
-    inside = inside.gather(1, order)
-    area = inside.sum(dim=1, keepdim=True)
-    jaccard = 1 - (area - inside.cumsum(dim=1)) / (area + (~inside).cumsum(dim=1))
-    steps = torch.diff(jaccard, dim=1, prepend=torch.zeros_like(jaccard[:, :1]))
+    inside = (labels == torch.arange(len(probabilities), device=labels.device)[:, None]).float()
+    errors = (inside - probabilities).abs() * (labels != IGNORE)
+    ranks = ((1 - errors.detach().nan_to_num()) * (_ERROR_RANKS - 1)).long()  # the worst first
+    bins = 2 * ranks + inside.long()  # a miss and a false alarm cost different amounts
+    empty = errors.new_zeros(len(errors), 2 * _ERROR_RANKS)
+    members = empty.scatter_add(1, bins, inside)
+    others = empty.scatter_add(1, bins, (1 - inside) * (labels != IGNORE))
+    area = members.sum(dim=1, keepdim=True)
+    jaccard = 1 - (area - members.cumsum(dim=1)) / (area + others.cumsum(dim=1)).clamp(min=1)
+    steps = torch.diff(jaccard, dim=1, prepend=torch.zeros_like(area))
+    shares = steps / (members + others).clamp(min=1)
     present = area[:, 0] > 0
-    return ((errors * steps).sum(dim=1) * present).sum() / present.sum().clamp(min=1)
+    losses = (errors * shares.gather(1, bins)).sum(dim=1)
+    return (losses * present).sum() / present.sum().clamp(min=1)

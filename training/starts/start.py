@@ -69,7 +69,9 @@ def _unpruned_start(recipe: Recipe, survey: Survey) -> Start:
     width, height = survey.median_size
     pixels = min(width * height, recipe.data.max_native_pixels)
     info = ModelInfo(
-        Architecture.of(recipe.variant or "s"),
+        replace(
+            Architecture.of(recipe.variant or "s"), auxiliary_head=recipe.loss.auxiliary_weight > 0
+        ),
         survey.scheme.labels,
         recipe.data.native_size or fit_size(survey.median_size, pixels),
         input_margin=4 if recipe.loss.centred_cells else 0,
@@ -103,7 +105,8 @@ def _unpruned_start(recipe: Recipe, survey: Survey) -> Start:
 def _from_model(model: Model, info: ModelInfo) -> Start:
     """Keep every layer. Of the classifiers, keep the rows of classes with the same name."""
     old = model.info
-    architecture = replace(old.architecture, auxiliary_head=True, boundary_head=True)
+    auxiliary_head = info.architecture.auxiliary_head
+    architecture = replace(old.architecture, auxiliary_head=auxiliary_head, boundary_head=True)
     info = replace(
         info,
         architecture=architecture,
@@ -116,6 +119,8 @@ def _from_model(model: Model, info: ModelInfo) -> Start:
     state = network.state_dict()
     pretrained = []
     for name, tensor in model.network().state_dict().items():
+        if name not in state:  # an auxiliary head that this run does without
+            continue
         if name.startswith(("main_head.classify.conv", "auxiliary_head.classify.conv")):
             for row, class_name in enumerate(info.labels.names):
                 if class_name in old.labels.names:

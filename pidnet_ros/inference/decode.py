@@ -4,6 +4,8 @@ It equals bilinear upsampling with `align_corners=True`. Logits are rows x colum
 """
 
 import math
+from collections.abc import Callable
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -13,26 +15,20 @@ from pidnet_ros.types import Floats, Pixels, Size
 
 Spans = tuple[Pixels, Floats]  # along one axis: see `_spans`
 
-_CLASS_IDS = np.arange(256, dtype=np.uint8)
-_OFF_ON = np.array([0, 255], np.uint8)
-
 
 def decode_labels(logits: Floats, size: Size) -> Pixels:
-    return _upsampled_winners(logits, _CLASS_IDS, size)
+    return _upsampled(_fill_winners, logits, size)
 
 
 def decode_boundary(logits: Floats, threshold: float, size: Size) -> Pixels:
-    """255 where the probability is above `threshold`: a contest of two classes, one constant."""
-    limit = np.full_like(logits, logit(threshold))
-    return _upsampled_winners(np.concatenate([limit, logits], axis=2), _OFF_ON, size)
+    """255 where the probability is above `threshold`."""
+    return _upsampled(_fill_positive, logits[..., 0] - np.float32(logit(threshold)), size)
 
 
 def decode_confidence(logits: Floats, size: Size) -> Pixels:
     planes = np.ascontiguousarray(logits.transpose(2, 0, 1))  # NumPy reduces short rows slowly
     top = np.float32(255) / np.exp(planes - planes.max(axis=0)).sum(axis=0)
-    confidence = np.empty(size[::-1], np.uint8)
-    _fill_bilinear(top, _spans(top.shape[0], size[1]), _spans(top.shape[1], size[0]), confidence)
-    return confidence
+    return _upsampled(_fill_rounded, top, size)
 
 
 def label_edges(labels: Pixels) -> Pixels:
@@ -41,10 +37,10 @@ def label_edges(labels: Pixels) -> Pixels:
     return cv2.threshold(gradient, 0, 255, cv2.THRESH_BINARY)[1]
 
 
-def _upsampled_winners(scores: Floats, values: Pixels, size: Size) -> Pixels:
-    rows, columns = _spans(scores.shape[0], size[1]), _spans(scores.shape[1], size[0])
+def _upsampled(fill: Callable[..., None], coarse: Floats, size: Size) -> Pixels:
+    rows, columns = _spans(coarse.shape[0], size[1]), _spans(coarse.shape[1], size[0])
     output = np.empty(size[::-1], np.uint8)
-    _fill_winners(scores, scores.argmax(axis=2), values, rows, columns, output)
+    fill(coarse, rows, columns, output)
     return output
 
 
@@ -59,6 +55,7 @@ def logit(probability: float) -> float:
     return math.log(probability / (1 - probability))
 
 
+@lru_cache(maxsize=32)
 def _spans(points: int, pixels: int) -> Spans:
     """As `positions`, but with each cell's first pixel."""
     cell, fraction = positions(points, pixels)
@@ -66,13 +63,25 @@ def _spans(points: int, pixels: int) -> Spans:
 
 
 @kernel
-def _fill_winners(
-    scores: Floats, winners: Pixels, values: Pixels, in_y: Spans, in_x: Spans, output: Pixels
-) -> None:
+def _winners(scores: Floats) -> Pixels:
+    """NumPy's argmax is slow over short rows."""
+    winners = np.empty(scores.shape[:2], np.uint8)
+    for row in range(scores.shape[0]):
+        for column in range(scores.shape[1]):
+            best, best_score = 0, scores[row, column, 0]
+            for rival in range(1, scores.shape[2]):
+                if scores[row, column, rival] > best_score:
+                    best, best_score = rival, scores[row, column, rival]
+            winners[row, column] = best
+    return winners
+
+
+@kernel
+def _fill_winners(scores: Floats, in_y: Spans, in_x: Spans, output: Pixels) -> None:
     (row_starts, down), (column_starts, across) = in_y, in_x
     rows, columns, classes = scores.shape
     width = output.shape[1]
-    line = np.empty(width, np.uint8)
+    winners, line = _winners(scores), np.empty(width, np.uint8)
     rivals = np.empty(classes, np.int64)
     start = np.empty(classes, np.float32)
     slope = np.empty(classes, np.float32)
@@ -80,7 +89,7 @@ def _fill_winners(
         bottom = min(top + 1, rows - 1)
         # Where a cell's corners agree, so do all its pixels. Paint every cell as if they did.
         for left in range(len(column_starts) - 1):
-            value = values[winners[top, left]]
+            value = winners[top, left]
             for x in range(column_starts[left], column_starts[left + 1]):
                 line[x] = value
         for y in range(row_starts[top], row_starts[top + 1]):
@@ -124,23 +133,40 @@ def _fill_winners(
                         score = start[index] + across[x] * slope[index]
                         if score > best_score:
                             best, best_score = index, score
-                    output[y, x] = values[rivals[best]]
+                    output[y, x] = rivals[best]
 
 
 @kernel
-def _fill_bilinear(coarse: Floats, in_y: Spans, in_x: Spans, output: Pixels) -> None:
-    (row_starts, down), (column_starts, across) = in_y, in_x
+def _widened(coarse: Floats, in_x: Spans) -> Floats:
+    """Upsampled along the rows only."""
+    column_starts, across = in_x
     rows, columns = coarse.shape
-    width = output.shape[1]
-    wide = np.empty((rows, width), np.float32)
+    wide = np.empty((rows, len(across)), np.float32)
     for row in range(rows):
         for left in range(len(column_starts) - 1):
             west, east = coarse[row, left], coarse[row, min(left + 1, columns - 1)]
             for x in range(column_starts[left], column_starts[left + 1]):
-                wide[row, x] = west + across[x] * (east - west) + np.float32(0.5)
+                wide[row, x] = west + across[x] * (east - west)
+    return wide
+
+
+@kernel
+def _fill_rounded(coarse: Floats, in_y: Spans, in_x: Spans, output: Pixels) -> None:
+    (row_starts, down), wide = in_y, _widened(coarse + np.float32(0.5), in_x)
     for top in range(len(row_starts) - 1):
-        upper, lower = wide[top], wide[min(top + 1, rows - 1)]
+        upper, lower = wide[top], wide[min(top + 1, len(wide) - 1)]
         for y in range(row_starts[top], row_starts[top + 1]):
             fraction = down[y]
-            for x in range(width):
+            for x in range(output.shape[1]):
                 output[y, x] = np.int32(upper[x] + fraction * (lower[x] - upper[x]))
+
+
+@kernel
+def _fill_positive(coarse: Floats, in_y: Spans, in_x: Spans, output: Pixels) -> None:
+    (row_starts, down), wide = in_y, _widened(coarse, in_x)
+    for top in range(len(row_starts) - 1):
+        upper, lower = wide[top], wide[min(top + 1, len(wide) - 1)]
+        for y in range(row_starts[top], row_starts[top + 1]):
+            fraction = down[y]
+            for x in range(output.shape[1]):
+                output[y, x] = 255 if upper[x] + fraction * (lower[x] - upper[x]) > 0 else 0

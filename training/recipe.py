@@ -93,6 +93,7 @@ class TeacherRecipe:
     frames: Annotated[int, Meta(ge=1, le=100_000)] = 200
     fitting_frames: Count = 32
     views: Annotated[int, Meta(ge=1, le=32)] = 2
+    close_ups: Annotated[int, Meta(ge=0, le=100_000)] = 0
     head_width: Width = 32
     head_steps: Annotated[int, Meta(ge=20, le=1_000_000)] = 300
     mirrored_pass: bool = False

@@ -51,13 +51,15 @@ def test_a_pruned_model_opens_and_can_be_pruned_again(float_model, street, tmp_p
 
 
 def test_blocks_and_single_widths_can_go_and_the_model_still_runs(float_model, street, tmp_path):
-    widths, depths = {"stem": 16, "fusion": 64, "boundary_head": 16}, {"context3": 1}
+    widths, depths = {"stem": 16, "fusion": 32, "boundary_head": 16}, {"context3": 1}
     original = float_model.network()
     network = prune(original, 0, streets(float_model.info, 0, 30), widths, depths)
     assert (len(network.context3), network.stem2.conv.in_channels) == (1, 16)
     assert torch.equal(
         network.trunk1[0].convs[0].conv.weight, original.trunk1[0].convs[0].conv.weight
     )
+    kept = original.fusion.detail.conv.weight[:32, :32]
+    assert torch.equal(network.fusion.detail.conv.weight, kept)
     info = replace(float_model.info, architecture=network.architecture, familiarity=None)
     Model.from_network(info, network).save(tmp_path / "pruned.safetensors")
     segmenter = Segmenter(tmp_path / "pruned.safetensors", "torch", "fp32", (96, 64))

@@ -10,13 +10,17 @@ import torch
 from samples import made_up_dinov2, save_mask, shapes, shapes_dataset, torchrun
 
 from pidnet_ros import InputError, ModelError, Segmenter
+from pidnet_ros.data.datasets.discovery import open_dataset
 from pidnet_ros.data.images import write_image
 from pidnet_ros.model.files import open_model
 from pidnet_ros.synthetic.street import render_street
 from pidnet_training import trainer
 from pidnet_training.__main__ import main
 from pidnet_training.checkpoint import Checkpoint
-from pidnet_training.teacher import feature_cache
+from pidnet_training.data.store import SampleStore
+from pidnet_training.data.survey import survey
+from pidnet_training.recipe import load_recipe
+from pidnet_training.teacher import feature_cache, teacher
 from pidnet_training.teacher.backbone import Backbone
 from pidnet_training.teacher.head import View, fit_to_masks, fit_to_strokes
 from pidnet_training.teacher.teacher import Teacher
@@ -175,3 +179,16 @@ def test_with_no_network_one_line_says_what_to_bring(command, tmp_path):
     for words in ("config.json and model.safetensors", "dinov2-small", "teacher.backbone=FOLDER"):
         assert words in finished.stderr.splitlines()[-1]
     assert not (tmp_path / "run/last.pt").exists()
+
+
+def test_close_ups_enlarge_each_class_in_turn(weights, tmp_path, monkeypatch):
+    settings = [f"teacher.backbone={weights}", "teacher.views=1", "teacher.close_ups=9"]
+    recipe = load_recipe("teach", [*settings, "data.validation_split=null"])
+    store = SampleStore(survey(open_dataset(shapes_dataset(tmp_path, 4)), recipe.data), (96, 64), 1)
+    seen = []
+    monkeypatch.setattr(teacher, "fit_to_masks", lambda examples, *_: seen.extend(examples))
+    Teacher(Backbone(str(weights), "teacher.backbone", CPU, 96 * 64), store, recipe)
+    assert len(seen) == 4 + 9
+    for focus in (1, 2):
+        shares = [np.mean(labels == focus) for _, labels in seen[4 + focus :: 3]]
+        assert np.mean(shares) > 2 * store.class_shares[focus]

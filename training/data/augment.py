@@ -15,6 +15,11 @@ Warp = NDArray[np.float64]  # 2 x 3, from pixels of the image to pixels of the c
 _PADDING_GREY = (124, 116, 104)
 
 
+def draw(weights: NDArray[np.float64], random: np.random.Generator) -> int:
+    """An index, with a chance in proportion to its weight."""
+    return int(random.choice(len(weights), p=weights / weights.sum()))
+
+
 def random_warp(
     labels: Pixels,
     crop: Size,

@@ -13,7 +13,14 @@ from torch.nn import functional
 
 from pidnet_ros.synthetic.street import render_street
 from pidnet_ros.types import Pixels, Size, size_of
-from pidnet_training.data.augment import Warp, another_camera, mirrored, random_warp, warp_pair
+from pidnet_training.data.augment import (
+    Warp,
+    another_camera,
+    draw,
+    mirrored,
+    random_warp,
+    warp_pair,
+)
 from pidnet_training.data.store import SampleStore
 from pidnet_training.losses.hints import HINT_STRIDE, HINT_WIDTH
 from pidnet_training.losses.pidnet import boundary_target
@@ -96,10 +103,8 @@ class Crops:
         pixels = self._store.class_pixels[group.start : group.stop]
         if not pixels.any():  # the teacher was sure of nothing
             return self._view(group.start, None, random)
-        focus_class = _draw(pixels.any(axis=0) / np.sqrt(self._class_shares + 1e-12), random)
-        return self._view(
-            group[_draw(np.sqrt(pixels[:, focus_class]), random)], focus_class, random
-        )
+        focus_class = draw(pixels.any(axis=0) / np.sqrt(self._class_shares + 1e-12), random)
+        return self._view(group[draw(np.sqrt(pixels[:, focus_class]), random)], focus_class, random)
 
     def _view(self, sample: int | None, focus: int | None, random: np.random.Generator) -> _View:
         """With no sample, a view of a rendered street."""
@@ -155,7 +160,3 @@ def _random_box(crop: Size, random: np.random.Generator) -> Pixels:
 @lru_cache(maxsize=4)
 def _order(count: int, *seed: int) -> NDArray[np.int64]:
     return np.random.default_rng([*seed, 2]).permutation(count)
-
-
-def _draw(weights: NDArray[np.float64], random: np.random.Generator) -> int:
-    return int(random.choice(len(weights), p=weights / weights.sum()))

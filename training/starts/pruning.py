@@ -47,7 +47,7 @@ def prune(
 ) -> PIDNet:
     """A copy without `share` of its inner channels, fitted on a batch of normalised images.
 
-    `widths` and `depths` set single stages. A narrower `fusion` starts afresh, with its neighbours.
+    `widths` and `depths` set single stages. A narrower `fusion` keeps its first channels.
     """
     links, state, old = list(_links(network)), network.state_dict(), network.architecture
     widths, depths = dict(widths or {}), dict(depths or {})
@@ -66,11 +66,12 @@ def prune(
             _narrow(state, link, moments[link.reader], inner_widths[link.stage])
     architecture = replace(old, inner_widths=inner_widths, depths=old.depths | depths)
     pruned = PIDNet(architecture, network.main_head.classify.conv.out_channels)
-    if _parameter_count(pruned) >= _parameter_count(network):
+    if share and _parameter_count(pruned) >= _parameter_count(network):
         raise InputError("pruning removes no channel from this model; raise prune")
     for name, tensor in pruned.state_dict().items():
-        if name in state and state[name].shape == tensor.shape:
-            tensor.copy_(state[name])
+        if name in state:
+            shared = tuple(map(slice, map(min, tensor.shape, state[name].shape)))
+            tensor[shared] = state[name][shared]
     return pruned.eval()
 
 

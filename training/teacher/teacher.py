@@ -1,6 +1,8 @@
 """A backbone with a head fitted to the user's labels: too slow for a robot, but quick to learn."""
 
+import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,13 +13,14 @@ from pidnet_ros.evaluation.calibration import spread
 from pidnet_ros.model.labels import IGNORE
 from pidnet_ros.overlap import overlapped
 from pidnet_ros.types import Pixels, size_of
-from pidnet_training.data.augment import another_camera, mirrored, random_warp, warp_pair
+from pidnet_training.data.augment import another_camera, draw, mirrored, random_warp, warp_pair
 from pidnet_training.data.store import SampleStore
 from pidnet_training.recipe import Recipe
 from pidnet_training.teacher.backbone import Backbone
 from pidnet_training.teacher.head import View, fit_to_masks, fit_to_strokes
 
 _WHOLE_MASK_SHARE = 0.4  # of a frame's pixels. With fewer labelled, it counts as strokes
+_CLOSE_UP_SCALE = (2.0, 3.5)
 
 
 class Teacher:
@@ -27,10 +30,10 @@ class Teacher:
         self._mirror_pairs = store.mirror_pairs
         chosen = _covering(store.class_pixels, self._settings.fitting_frames)
         views = (pair for index in chosen for pair in self._views(index, *store.read(index)))
-        seen = overlapped(lambda pair: (self._view(pair[0]), pair[1]), views)
-        examples = list(
-            tqdm(seen, "teacher", len(chosen) * self._settings.views, False, disable=None)
-        )
+        pairs = itertools.chain(views, self._close_ups(store))
+        seen = overlapped(lambda pair: (self._view(pair[0]), pair[1]), pairs)
+        count = len(chosen) * self._settings.views + self._settings.close_ups
+        examples = list(tqdm(seen, "teacher", count, leave=False, disable=None))
 
         classes = store.class_pixels.shape[1]
         whole = sum(np.mean(labels != IGNORE) > _WHOLE_MASK_SHARE for _, labels in examples)
@@ -69,6 +72,17 @@ class Teacher:
                 picture, ids = warp_pair(picture, ids, warp, size)
                 picture = another_camera(picture, augment, random)
             yield picture, ids
+
+    def _close_ups(self, store: SampleStore) -> Iterator[tuple[Pixels, Pixels]]:
+        """Of each class in turn. Features hold their place, so frames teach "low down is road"."""
+        augment = replace(self._recipe.augment, scale=_CLOSE_UP_SCALE)
+        random = np.random.default_rng([self._recipe.seed, 4])
+        present = np.flatnonzero(store.class_pixels.any(axis=0)).tolist()
+        for focus in itertools.islice(itertools.cycle(present), self._settings.close_ups):
+            image, labels = store.read(draw(np.sqrt(store.class_pixels[:, focus]), random))
+            warp = random_warp(labels, size_of(image), 1, focus, augment, random)
+            picture, ids = warp_pair(image, labels, warp, size_of(image))
+            yield another_camera(picture, augment, random), ids
 
 
 def _covering(class_pixels: np.ndarray, wanted: int) -> list[int]:

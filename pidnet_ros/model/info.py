@@ -104,7 +104,7 @@ class ModelInfo:
             check_settings(self)
         except InputError as error:
             raise ModelError(str(error)) from error
-        if self.familiarity and len(self.familiarity.mean) != 4 * self.architecture.width:
+        if self.familiarity and len(self.familiarity.mean) != self.architecture.fusion_width:
             raise ModelError("its familiarity statistics are for a network of another width")
 
     @property

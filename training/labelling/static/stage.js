@@ -31,6 +31,8 @@ export class Stage {
     this.node.onpointermove = (event) => this.move(event);
     this.node.onpointerup = this.node.onpointercancel = (event) => this.release(event);
     this.node.onpointerleave = () => this.hoverAt(null);
+    // Otherwise Chromium takes a quick stroke for a fling, and the next tap only ends that.
+    this.node.addEventListener("touchmove", (event) => event.preventDefault());
     this.node.oncontextmenu = (event) => event.preventDefault();
     this.node.addEventListener("wheel", (event) => this.scroll(event), { passive: false });
     byId("finish-polygon").onclick = () => this.finishPolygon();

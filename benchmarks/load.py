@@ -10,10 +10,10 @@ from pathlib import Path
 
 from robots import robot_with
 from sensor_msgs.msg import Image
-from timing import SIZES, frames, median_milliseconds, print_table
+from timing import frames, median_milliseconds, print_table
 
 from pidnet_ros import Segmenter, Stream
-from pidnet_ros.types import Pixels
+from pidnet_ros.types import Pixels, Size
 
 from ros_harness import BEST_EFFORT, Robot, frame
 
@@ -56,7 +56,7 @@ def latencies(
     return found, 100 * len(found) / count
 
 
-def steady_state(source: Path | None, size: tuple[int, int]) -> dict[str, float]:
+def steady_state(source: Path | None, size: Size) -> dict[str, float]:
     images, segmenter = frames(source, size), Segmenter()
     alone = median_milliseconds({"": lambda image: segmenter(image).labels}, images, 3)[""]
     stream = Stream(segmenter)
@@ -86,7 +86,7 @@ def delivered(source: Path | None, profile: bool, count: int = 300) -> float:
         return 100 * (int(robot.diagnostics()["frames_received"]) - before) / count
 
 
-def run(source: Path | None) -> None:
+def run(source: Path | None, sizes: list[Size]) -> None:
     # Fast DDS looks for a profile only once in a process.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         shares = {
@@ -95,6 +95,6 @@ def run(source: Path | None) -> None:
     with tempfile.TemporaryDirectory() as cache:
         starts = {name: seconds_to_masks(source, cache) for name in ("Empty cache", "Warm cache")}
     print_table("Seconds", starts)
-    print_table("Running", {size: steady_state(source, size) for size in SIZES})
+    print_table("Running", {size: steady_state(source, size) for size in sizes})
     shares["The shipped profile"] = delivered(source, profile=True)
     print_table("Best-effort 2048x1024 frames at 30 Hz", {"% that reach the node": shares})

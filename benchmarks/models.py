@@ -17,19 +17,29 @@ from pidnet_ros.types import Pixels
 
 def unpruned(model: Model, variant: str = "s") -> Model:
     """PIDNet-S or M as published, with zeros in the added channels, so it gives the same masks."""
-    info = replace(model.info, architecture=Architecture.of(variant))
+    architecture = replace(Architecture.of(variant), auxiliary_head=False)
+    info = replace(model.info, architecture=architecture, familiarity=None)
     tensors = {}
     for name, shape in tensor_shapes(blank_network(info)).items():
-        tensor = model.tensors[name]
+        tensor = model.tensors.get(name)
+        if tensor is None:
+            tensor = _identity(name, model.info.architecture.fusion_width)
         padding = [(0, full - kept) for full, kept in zip(shape, tensor.shape, strict=True)]
         tensors[name] = np.pad(tensor, padding, constant_values=name.endswith("running_var"))
     return Model(info, tensors)
 
 
+def _identity(name: str, width: int) -> np.ndarray:
+    """A tensor of a shortcut, which a block with as many outputs as inputs does without."""
+    if name.endswith("conv.weight"):
+        return np.eye(width, dtype=np.float32)[..., None, None]
+    return np.full(width, name.endswith(("weight", "running_var")), np.float32)
+
+
 def untrained(model: Model, variant: str, images: Sequence[Pixels]) -> Model:
     """Random weights, with the INT8 ranges of `images`. Its masks mean nothing."""
     torch.manual_seed(0)
-    info = replace(model.info, architecture=Architecture.of(variant), int8=None)
+    info = replace(model.info, architecture=Architecture.of(variant), int8=None, familiarity=None)
     network = PIDNet(info.architecture, len(info.labels))
     random = Model.from_network(info, network)
     assert model.info.int8 is not None

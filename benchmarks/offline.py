@@ -12,12 +12,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from timing import SIZES, frames, median_milliseconds, peak_megabytes, print_table
+from timing import VGA, frames, median_milliseconds, peak_megabytes, print_table
 
 from pidnet_ros import Segmenter
 from pidnet_ros.cli.__main__ import main as pidnet
 from pidnet_ros.data.images import write_image
-from pidnet_ros.types import Pixels, size_of
+from pidnet_ros.types import Pixels, Size, size_of
 
 from bag_samples import SECOND, encoded, video_message, write_bag, write_serialised
 
@@ -91,9 +91,9 @@ def frame_rates(jobs: dict[str, Callable[[int], object]]) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in rates.items()}
 
 
-def run(source: Path | None) -> None:
+def run(source: Path | None, sizes: list[Size]) -> None:
     columns = {}
-    for size in SIZES:
+    for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             rates = frame_rates(jobs_for(frames(source, size), Path(folder)))
         bare = rates.pop(BARE)
@@ -104,7 +104,7 @@ def run(source: Path | None) -> None:
     memory = {}
     for count in (LONG, 10 * LONG):
         with tempfile.TemporaryDirectory() as folder:
-            bag = bag_of(Path(folder, "bag"), frames(source, SIZES[1]), count, None)
+            bag = bag_of(Path(folder, "bag"), frames(source, VGA), count, None)
             memory[f"{count} frames"] = peak_megabytes("pidnet_ros.cli", "bag", bag, "-o", folder)
     print_table("Peak memory of `pidnet bag`", {"MB": memory})
 

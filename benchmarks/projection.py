@@ -80,10 +80,6 @@ def milliseconds(size: Size) -> dict[str, float]:
     return times
 
 
-def run(_: Path | None = None) -> None:
-    columns = {size: milliseconds(size) for size in [(640, 480), (1280, 720)]}
+def run(_: Path | None, sizes: list[Size]) -> None:
+    columns = {size: milliseconds(size) for size in sizes}
     print_table("Labels to scans and clouds, with 130,048 lidar points, median ms", columns, 2)
-
-
-if __name__ == "__main__":
-    run()

@@ -27,15 +27,15 @@ ROWS = {
 }
 
 
-def measure(task: Path, row: str, output: Path) -> tuple[float, float]:
-    """The test mIoU, and the minutes that training took with an empty feature cache."""
+def measure(task: Path, row: str, output: Path, cached: bool) -> tuple[float, float]:
+    """The test mIoU, and the minutes that training took."""
     recipe, labels = ROWS[row]
     run, timing, scores = (output / f"{task.name}-{row}{end}" for end in ("", ".txt", ".json"))
     if not timing.exists():
         pool = ["--unlabelled", task / "all/images"] if recipe[0] == "teach" else []
         with tempfile.TemporaryDirectory() as cache:
             hub = os.environ.get("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
-            environment = os.environ | {"XDG_CACHE_HOME": cache, "HF_HOME": hub}
+            environment = None if cached else os.environ | {"XDG_CACHE_HOME": cache, "HF_HOME": hub}
             command = ["pidnet_training", *recipe, "--data", task / labels, *pool, "-o", run]
             start = time.perf_counter()
             subprocess.run([sys.executable, "-m", *command], env=environment, check=True)
@@ -50,9 +50,10 @@ def main() -> None:
     parser.add_argument("tasks", type=Path, nargs="+")
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--cached", action="store_true", help="reuse the teacher's features")
     options = parser.parse_args()
     results = {
-        task.name: {row: measure(task, row, options.output) for row in options.rows}
+        task.name: {row: measure(task, row, options.output, options.cached) for row in options.rows}
         for task in options.tasks
     }
     for place, title in enumerate(["Test mIoU", "Minutes to train"]):

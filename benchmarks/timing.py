@@ -20,7 +20,8 @@ from pidnet_ros.types import Pixels, Size
 # The tests know how to write bags and to drive the node.
 sys.path.append(str(Path(__file__).parents[1] / "test"))
 
-SIZES = [(480, 360), (640, 480), (1280, 720), (2048, 1024)]
+VGA = (640, 480)
+SIZES = [VGA, (1280, 720), (2048, 1024)]
 
 
 def list_images(folder: Path) -> list[Path]:

@@ -12,15 +12,16 @@ from pathlib import Path
 from models import unpruned
 from robots import memory_megabytes, ros_on_loopback
 from sensor_msgs.msg import CompressedImage, Image
-from timing import SIZES, frames, print_table
+from timing import VGA, frames, print_table
 
 from pidnet_ros import Segmenter
-from pidnet_ros.model.files import open_model
+from pidnet_ros.model.files import PACKAGED_MODELS, open_model
 from pidnet_ros.types import Pixels, Size
 
 from ros_harness import Robot, frame
 
 PEER = str(Path(__file__).with_name("peer_nodes.py"))
+NODE = ("-m", "pidnet_ros.node")
 RAW_OUTPUTS = ("labels", "boundary", "confidence", "color", "overlay")
 ALL_OUTPUTS = (*RAW_OUTPUTS, "labels/compressed", "color/compressed", "overlay/compressed")
 PAUSE_SECONDS = 0.02  # between an answer and the next frame, as with a camera
@@ -39,8 +40,8 @@ class Candidate:
         for name in outputs:
             kind = CompressedImage if name.endswith("compressed") else Image
             robot.node.create_subscription(kind, f"pidnet/{name}", self._on_output(name), 1)
-        image, start = frames(None, SIZES[1], 1)[0], time.perf_counter()
-        robot.start(program=program or ("-m", "pidnet_ros.node"))
+        image, start = frames(None, VGA, 1)[0], time.perf_counter()
+        robot.start(program=program or NODE)
         robot.until(lambda: self._arrivals, robot.stream(self._camera, lambda: frame(image)))
         self.seconds_to_start = time.perf_counter() - start
 
@@ -71,7 +72,7 @@ def latencies(
             times[name] += [nodes[name](image) for image in [images[-1], *images[:3]]][1:]
             time.sleep(0.1)  # its threads spin for a while
         for image in images:
-            for name in ("ours", "bare", "raw", "all"):
+            for name in ("ours", "fast", "bare", "raw", "all"):
                 times[name].append(nodes[name](image))
             whole, _ = nodes["timed"](image)
             (inference,) = struct.unpack("d", inference_file.read_bytes())
@@ -84,6 +85,7 @@ def latencies(
         "The plain node": first["plain"],
         "The OpenVINO node": first["openvino"],
         "Our node": first["ours"],
+        "Our node, `fast`": first["fast"],
         "**Times the plain node's speed**": first["plain"] / first["ours"],
         "**Times the OpenVINO node's speed**": first["openvino"] / first["ours"],
         "The bare node": first["bare"],
@@ -106,9 +108,10 @@ def seconds_to_start(programs: dict[str, Sequence[str]]) -> dict[str, float]:
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def run(source: Path | None) -> None:
-    for size in SIZES:
-        Segmenter().prepare(size)  # warms the cache
+def run(source: Path | None, sizes: list[Size]) -> None:
+    for size in sizes:
+        for name in PACKAGED_MODELS:
+            Segmenter(name).prepare(size)  # warms the cache
     with ros_on_loopback(profile=True), ExitStack() as stack:
         model = Path(stack.enter_context(tempfile.TemporaryDirectory()), "model")
         unpruned(open_model()).save(model)
@@ -118,13 +121,14 @@ def run(source: Path | None) -> None:
             "openvino": Candidate(stack, ["labels"], PEER, "openvino", str(model)),
             "timed": Candidate(stack, ["labels"], PEER, "timed", str(inference_file)),
             "ours": Candidate(stack, ["labels"]),
+            "fast": Candidate(stack, ["labels"], *NODE, "--ros-args", "-p", "model:=fast"),
             "bare": Candidate(stack, ["labels"], PEER, "bare"),
             "raw": Candidate(stack, RAW_OUTPUTS),
             "all": Candidate(stack, ALL_OUTPUTS),
         }
         compared = {"The plain node": nodes["plain"], "Our node": nodes["ours"]}
         columns, memory = {}, {}
-        for size in SIZES:
+        for size in sizes:
             columns[size] = latencies(nodes, source, size, inference_file)
             memory[size] = {name: node.peak_megabytes for name, node in compared.items()}
         print_table("Camera to mask, median ms", columns)

@@ -21,7 +21,7 @@ from pidnet_training.data.unlabelled import Pool, UnlabelledFrame
 
 logger = logging.getLogger(__name__)
 
-_FAMILIAR_FRAMES, _FAMILIAR_LABELLED = 160, 128
+_FAMILIAR_FRAMES = 128  # of the labelled, and of the unlabelled
 
 
 def released(model: Model, survey: Survey, pool: Pool, rendered_share: float) -> Model:
@@ -48,9 +48,9 @@ def released(model: Model, survey: Survey, pool: Pool, rendered_share: float) ->
     model = calibrate(model, frames(calibration, CALIBRATION_FRAMES), measuring)
     # It takes more frames to tell what belongs among varied scenes.
     measured = set(held_out)
-    familiar = frames([one for one in survey.training if one not in measured], _FAMILIAR_LABELLED)
-    familiar += frames(pool.taught, _FAMILIAR_FRAMES - len(familiar))
-    for seed in range(round(rendered_share * _FAMILIAR_FRAMES)):
+    familiar = frames([one for one in survey.training if one not in measured], _FAMILIAR_FRAMES)
+    familiar += frames(pool.taught, _FAMILIAR_FRAMES)
+    for seed in range(round(rendered_share * len(familiar))):
         street, _ = render_street(model.info.native_size, seed=FIRST_TRAINING_STREET + seed)
         familiar.append(CalibrationFrame.of(model.info, street))
     return with_familiarity(model, (f.image for f in familiar), (f.image for f in measuring))

@@ -16,7 +16,11 @@ _AXES, _DECIMALS = 48, 4
 _ADDED_VARIANCE = 0.05  # of the mean variance
 _MARGIN = 1.1  # held-out frames are often from the same drives, and so nearer than new ones
 _FEW_FRAMES_MARGIN = 4  # over their count: a few frames show little of how far others can lie
+_MANY_FRAMES = 40  # so many hold a few odd ones, which must not set the limit
 _SMALLEST_LIMIT = 0.08  # however alike the fitted frames: another kind of scene lies twice as far
+_FULL_WIDTH = (
+    128  # features. With fewer, the axes leave less unexplained, and all frames lie nearer
+)
 
 
 def with_familiarity(model: Model, images: Iterable[Pixels], held_out: Iterable[Pixels]) -> Model:
@@ -33,8 +37,10 @@ def fit_familiarity(fitted: Floats, held_out: Floats) -> FamiliarityStatistics:
     """
     trial, statistics = Familiarity(_fit(fitted)), _fit(np.concatenate([fitted, held_out]))
     margin = _MARGIN + _FEW_FRAMES_MARGIN / len(held_out)
-    limit = margin * np.quantile([trial.distance(features) for features in held_out], 0.95)
-    return replace(statistics, limit=max(float(limit), _SMALLEST_LIMIT))
+    share = 0.9 if len(held_out) >= _MANY_FRAMES else 0.95
+    limit = margin * np.quantile([trial.distance(features) for features in held_out], share)
+    smallest = _SMALLEST_LIMIT * min(1, fitted.shape[1] / _FULL_WIDTH) ** 0.5
+    return replace(statistics, limit=max(float(limit), smallest))
 
 
 def _fit(features: Floats) -> FamiliarityStatistics:

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>pidnet_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Real-time semantic segmentation for ROS 2: class labels and a boundary mask from PIDNet.</description>
   <maintainer email="maintainers@pidnet-ros.example">The pidnet_ros maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>

@@ -14,7 +14,7 @@ TRAINING_PACKAGES = [
 
 setup(
     name="pidnet_ros",
-    version="0.2.0",
+    version="0.3.0",
     description="Real-time semantic segmentation for ROS 2 with PIDNet",
     license="Apache-2.0 AND CC-BY-NC-4.0",  # the code, and the packaged weights
     maintainer="The pidnet_ros maintainers",

@@ -39,7 +39,7 @@ def stage_milliseconds(model: Model) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["default"])
+    parser.add_argument("models", nargs="*", default=["default", "fast"])
     for name in parser.parse_args().models:
         print_table("Milliseconds at 640x480", {name: stage_milliseconds(open_model(name))}, 2)
 

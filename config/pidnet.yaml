@@ -1,7 +1,7 @@
 # The node's parameters at their defaults. Copy this file and pass it as params_file:=FILE.
 /**:  # any node name, in any namespace
   ros__parameters:
-    # Empty or default is the packaged model, for street scenes.
+    # default or fast, the packaged models for street scenes. Empty is default.
     # Or a model file of ours, or a checkpoint of the authors' or mmsegmentation's.
     model: ""
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pidnet_ros.inference.segmenter import Segmenter as Segmenter
     from pidnet_ros.inference.stream import Stream as Stream
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Lazy, so that `pidnet --help` and the launch file need none of the heavy libraries.
 _MODULES = {

@@ -6,6 +6,7 @@ batch_size: 8
 crop: [320, 320]
 
 loss:
+  auxiliary_weight: 0  # the packaged models have no such head
   boundary_weight: 5
   boundary_aware_weight: 0
   lovasz_weight: 0.75

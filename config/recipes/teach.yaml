@@ -1,6 +1,6 @@
 # Your own classes, from a few masks or strokes and many unlabelled frames, in minutes on two cores.
 base: finetune
-epochs: 10
+epochs: 12
 
 teacher:
   backbone: facebook/dinov2-small

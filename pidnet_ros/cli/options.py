@@ -30,7 +30,7 @@ def size(text: str) -> tuple[int, int]:
 
 def add_model_option(parser: argparse.ArgumentParser, action: str = "store") -> None:
     parser.add_argument(
-        "--model", action=action, help="a model file, or default for the packaged one"
+        "--model", action=action, help="a model file, or a packaged model: default or fast"
     )
 
 

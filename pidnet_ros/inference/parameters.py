@@ -18,7 +18,7 @@ MAX_CAMERAS = 8
 
 @dataclass(frozen=True)
 class Parameters:
-    model: str = described("", "`default` or a model file. Empty is `default`", "reload")
+    model: str = described("", "`default`, `fast` or a model file. Empty is `default`", "reload")
     backend: Literal[BACKENDS] = described(  # type: ignore[valid-type]
         "auto", "What runs the network", "reload"
     )

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from pidnet_ros.model.network import PIDNet
 
 _WEIGHTS = Path(__file__).parents[1] / "weights"
-PACKAGED_MODELS = {"default": _WEIGHTS / "pidnet_s_camvid.safetensors"}
+PACKAGED_MODELS = {
+    "default": _WEIGHTS / "pidnet_s_camvid.safetensors",
+    "fast": _WEIGHTS / "pidnet_s_fast.safetensors",
+}
 DEFAULT_MODEL = PACKAGED_MODELS["default"]
 MAX_FILE_BYTES = 2 << 30
 _MAX_HEADER_BYTES = 100_000_000  # as in safetensors

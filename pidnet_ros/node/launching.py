@@ -21,7 +21,7 @@ Arguments = Mapping[str, str]
 
 # Empty leaves the parameter as the parameter file has it.
 _PARAMETER_ARGUMENTS = {
-    "model": "default, or the path of a model file",
+    "model": "default, fast, or the path of a model file",
     "backend": "auto, tensorrt, torch or openvino",
     "precision": "auto, fp32, fp16, bf16 or int8",
     "image_transport": "raw or compressed",

@@ -167,3 +167,8 @@ def test_bench_reports_every_stage_and_what_auto_takes(pidnet, tmp_path, street)
 
     assert "openvino" not in pidnet("bench", *options, "--backend", "torch", "--precision", "fp32")
     assert "the input" in pidnet("bench", *options, "--json", tmp_path / "street.png", fails=True)
+
+
+def test_the_fast_model_scores_what_its_card_says(camvid, pidnet, tmp_path):
+    pidnet("eval", camvid, "--split", "test", "--model", "fast", "--json", tmp_path / "scores.json")
+    assert json.loads((tmp_path / "scores.json").read_text())["miou"] >= 0.66

@@ -17,7 +17,7 @@ from reference.checkpoint import made_up_checkpoint, made_up_input
 from pidnet_ros import ModelError, Segmenter
 from pidnet_ros.inference.decode import label_edges
 from pidnet_ros.model.architecture import Architecture
-from pidnet_ros.model.files import DEFAULT_MODEL, Model, open_model
+from pidnet_ros.model.files import DEFAULT_MODEL, PACKAGED_MODELS, Model, open_model
 from pidnet_ros.model.labels import AUTHORS_CAMVID, CAMVID, CITYSCAPES
 from pidnet_ros.model.network import PIDNet
 
@@ -32,11 +32,16 @@ def reopened(tmp_path, checkpoint, **options):
     return open_model(tmp_path / "checkpoint.pt")
 
 
-def test_default_model_is_an_fp16_pidnet_s_for_camvid():
-    model = open_model()
+@pytest.mark.parametrize("name", PACKAGED_MODELS)
+def test_a_packaged_model_is_an_fp16_pidnet_s_for_camvid(name):
+    model = open_model(name)
+    assert model.info.non_commercial
+    assert model.info.familiarity
+    assert model.info.int8.unsigned.share_of_limits <= 1
+    assert model.info.int8.symmetric.share_of_limits <= 1
     assert (model.info.architecture.variant, model.info.labels) == ("s", CAMVID)
     assert {tensor.dtype for tensor in model.tensors.values()} == {np.dtype(np.float16)}
-    assert DEFAULT_MODEL.stat().st_size < 15 * 2**20
+    assert PACKAGED_MODELS[name].stat().st_size < 15 * 2**20
 
 
 def test_a_saved_model_opens_unchanged(tmp_path):

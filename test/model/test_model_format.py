@@ -108,10 +108,10 @@ def test_unknown_keys_are_no_damage(reopen):
 
 def test_a_packaged_name_wins_over_a_file_unless_it_is_given_as_a_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(PACKAGED_MODELS, "fast", VERSION_1)
     Path("default").write_bytes(VERSION_1.read_bytes())
     assert open_model("default").name == str(DEFAULT_MODEL)
-    for name in ("./default", Path("default"), "fast", Path("fast")):
+    assert open_model(Path("fast")).name == str(PACKAGED_MODELS["fast"])
+    for name in ("./default", Path("default")):
         assert len(open_model(name).info.labels) == 3
     with pytest.raises(ModelError, match="packaged models: default, fast"):
         open_model("fats")

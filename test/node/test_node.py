@@ -19,7 +19,7 @@ from pidnet_ros.model.labels import CAMVID
 
 from ros_harness import BEST_EFFORT, LATCHED, frame, live, pixels
 
-REQUIRED_MIOU = 0.68
+REQUIRED_MIOU = 0.69
 
 
 def test_camvid_through_the_node_scores_as_eval_does(robot, camvid, pidnet, tmp_path):

@@ -8,6 +8,7 @@ const STARTS = {
     "The default model",
     "The usual choice. Your model is then for non-commercial use only.",
   ],
+  fast: ["The fast model", "For a small computer. Also for non-commercial use only."],
   resnet18: ["ResNet-18", "Free of that licence. It is downloaded, and your model is slower."],
 };
 const TITLES = {

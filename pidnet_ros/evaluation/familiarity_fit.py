@@ -19,7 +19,7 @@ _FEW_FRAMES_MARGIN = 4  # over their count: a few frames show little of how far 
 _MANY_FRAMES = 40  # so many hold a few odd ones, which must not set the limit
 _SMALLEST_LIMIT = 0.08  # however alike the fitted frames: another kind of scene lies twice as far
 _FULL_WIDTH = (
-    128  # features. With fewer, the axes leave less unexplained, and all frames lie nearer
+    128  # features. With fewer, less is unexplained, and all frames lie nearer
 )
 
 

@@ -1,4 +1,4 @@
-# `make demo` and `make test` need only Python 3.10 or later, with venv.
+# `make demo` and `make test` need only a sourced ROS 2, or Python 3.10 to 3.14, with venv.
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
@@ -9,7 +9,15 @@ READY := $(VENV)/.ready-$(or $(ROS_DISTRO),wheels)
 ifeq ($(shell $(PYTHON) -c "import rclpy" 2>/dev/null && echo found),found)
 VENV_OPTIONS := --system-site-packages
 ROS_PACKAGES := $(shell $(PYTHON) -c "import numpy; print('numpy==' + numpy.__version__)")
+VENV_PYTHON := $(PYTHON)
 else
+# The wheels lag behind Python, so prefer the release that .python-version names.
+NAMED_PYTHON := python$(shell cat .python-version)
+ifeq ($(origin PYTHON)-$(shell $(NAMED_PYTHON) -c "print('found')" 2>/dev/null),file-found)
+VENV_PYTHON := $(NAMED_PYTHON)
+else
+VENV_PYTHON := $(PYTHON)
+endif
 ROS_PACKAGES := -r test/requirements/ros_wheels.txt
 GENERATE_MESSAGES := $(BIN)/python test/generate_vision_msgs.py
 endif
@@ -34,7 +42,9 @@ lint: setup
 setup: $(READY)
 
 $(READY): setup.py $(wildcard test/requirements/*.txt)
-	$(PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
+	@$(VENV_PYTHON) -c "import sys; sys.exit(0 if sys.version_info < (3, 15) else \
+	  'PyPI has no rclpy for this Python yet; install Python 3.14')"
+	$(VENV_PYTHON) -m venv $(VENV_OPTIONS) $(VENV)
 	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/pip install -r test/requirements/torch.txt
 	$(BIN)/pip install -e ".[test]" -r test/requirements/tools.txt $(ROS_PACKAGES)
 	-$(GENERATE_MESSAGES)

@@ -23,6 +23,8 @@ def _isolated(tmp_path_factory):
     # Downloads are kept from run to run.
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     os.environ.setdefault("HF_HOME", str(user_cache / "huggingface"))
+    if timeout := os.environ.get("HF_HUB_ETAG_TIMEOUT"):  # the hub's client overflows at 25 days
+        os.environ["HF_HUB_ETAG_TIMEOUT"] = str(min(int(timeout), 86_400))
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["ROS_LOG_DIR"] = str(tmp_path_factory.mktemp("ros_log"))
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"

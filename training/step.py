@@ -25,10 +25,11 @@ class Optimisation:
         self, start: Start, recipe: Recipe, class_shares: NDArray[np.float64], device: torch.device
     ) -> None:
         self._start, self._recipe, self._device = start, recipe, device
-        self._network = start.network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._average = copy.deepcopy(self._network)
+        self._average = copy.deepcopy(start.network)  # before the objective hooks into it
         objective = Objective(start, recipe, class_shares)
-        self._objective: nn.Module = objective.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._objective: nn.Module = objective.to(device, memory_format=objective.layout)  # type: ignore[call-overload]
+        self._average.to(device, memory_format=objective.layout)  # type: ignore[call-overload]
+        self._network = objective.network
         on_gpu, processes = device.type == "cuda", 1
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             processes = torch.distributed.get_world_size()

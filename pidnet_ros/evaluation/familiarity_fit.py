@@ -18,9 +18,7 @@ _MARGIN = 1.1  # held-out frames are often from the same drives, and so nearer t
 _FEW_FRAMES_MARGIN = 4  # over their count: a few frames show little of how far others can lie
 _MANY_FRAMES = 40  # so many hold a few odd ones, which must not set the limit
 _SMALLEST_LIMIT = 0.08  # however alike the fitted frames: another kind of scene lies twice as far
-_FULL_WIDTH = (
-    128  # features. With fewer, less is unexplained, and all frames lie nearer
-)
+_FULL_WIDTH = 128  # features. With fewer, less is unexplained, and all frames lie nearer
 
 
 def with_familiarity(model: Model, images: Iterable[Pixels], held_out: Iterable[Pixels]) -> Model:
@@ -44,9 +42,9 @@ def fit_familiarity(fitted: Floats, held_out: Floats) -> FamiliarityStatistics:
 
 
 def _fit(features: Floats) -> FamiliarityStatistics:
-    features = signature(features)
-    mean = features.mean(axis=0)
-    _, spreads, directions = np.linalg.svd(features - mean, full_matrices=False)
+    signatures = signature(features)
+    mean = signatures.mean(axis=0)
+    _, spreads, directions = np.linalg.svd(signatures - mean, full_matrices=False)
     variances = spreads[:_AXES] ** 2
     added = _ADDED_VARIANCE * np.sum(spreads**2) / len(mean) + 1e-12
     shrinking = 1 - np.sqrt(added / (variances + added))

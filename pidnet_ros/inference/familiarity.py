@@ -1,6 +1,7 @@
 """How like a model's training scenes a frame is."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pidnet_ros.model.info import FamiliarityStatistics
 from pidnet_ros.types import Floats
@@ -8,7 +9,7 @@ from pidnet_ros.types import Floats
 UNFAMILIAR_BELOW = 0.5
 
 
-def signature(features: Floats) -> Floats:
+def signature(features: Floats) -> NDArray[np.float64]:
     """Square roots, at unit length. Otherwise a few strong features hide all the rest."""
     roots = np.sqrt(np.maximum(features, 0), dtype=np.float64)
     return roots / (np.linalg.norm(roots, axis=-1, keepdims=True) + 1e-12)

@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import types
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -230,9 +231,11 @@ def test_other_files_are_refused_with_the_reason(tmp_path, authors_checkpoint):
         open_model(tmp_path / "absent")
 
 
-@pytest.mark.filterwarnings("ignore")
 def test_torchscript_is_refused(tmp_path):
-    torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.ones(1)), tmp_path / "script.pt")
+    torch.save({}, tmp_path / "script.pt")
+    # torch no longer writes such programs, and knows one by this entry.
+    with zipfile.ZipFile(tmp_path / "script.pt", "a") as archive:
+        archive.writestr("script/constants.pkl", b"")
     with pytest.raises(ModelError, match="TorchScript"):
         open_model(tmp_path / "script.pt")
 

@@ -29,7 +29,7 @@ CPU = torch.device("cpu")
 QUICK = [
     "teach",
     "epochs=4",
-    "epoch_images=32",
+    "epoch_images=64",
     "batch_size=4",
     "crop=[64, 64]",
     "optimizer.rate=0.01",

@@ -1,6 +1,7 @@
 """All that a step minimises, as one module, so that DDP sees every parameter."""
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
@@ -18,12 +19,17 @@ class Objective(nn.Module):
         super().__init__()
         self._info, self._recipe = start.info, recipe
         self.network = start.network.train()
+        # With AVX2, oneDNN's channels-last gradient of a strided 1x1 convolution overruns its
+        # memory below 8 channels.
+        is_narrow = start.info.architecture.width < 8
+        self.layout = torch.contiguous_format if is_narrow else torch.channels_last
         self.loss = PIDNetLoss(recipe.loss, class_weights(class_shares, recipe.loss.class_balance))
         self.hint_loss = HintLoss(self.network) if recipe.has_hints else None
         self.original = start.original.eval().requires_grad_(False) if start.original else None
 
     def forward(self, batch: Batch) -> Tensor:
-        weights, inputs = self._recipe.loss, normalise(batch.images, self._info)
+        weights = self._recipe.loss
+        inputs = normalise(batch.images, self._info).contiguous(memory_format=self.layout)
         with autocast(inputs.device, self._recipe.mixed_precision):
             logits = self.network(inputs)
             wanted = self.original(inputs) if self.original else None

@@ -150,12 +150,12 @@ def fit_to_masks(
     features = examples[0][0].features
     head = RefiningHead(fit_ridge(examples, classes), features.shape[2], classes, width)
     head.to(features.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    shrunk = [
+    shrunk: list[Pixels] = [
         cv2.resize(labels, view.shape[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
         for view, labels in examples
     ]
-    pixels = sum(np.bincount(labels.ravel(), minlength=256)[:classes] for labels in shrunk)
-    weights = class_weights(pixels / np.sum(pixels), balance=0.25).to(features.device)
+    pixels = np.sum([np.bincount(ids.ravel(), minlength=256)[:classes] for ids in shrunk], axis=0)
+    weights = class_weights(pixels / pixels.sum(), balance=0.25).to(features.device)
     targets = [torch.from_numpy(labels[None]).to(features.device) for labels in shrunk]
     optimizer = torch.optim.AdamW(head.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.1 / width, steps, pct_start=0.1)

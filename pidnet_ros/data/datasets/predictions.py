@@ -76,7 +76,9 @@ def refuse_prediction(
 
 def _same_but_for_edges(prediction: Pixels, regions: Pixels) -> bool:
     """Whatever ids a tool gave the classes, and whatever size it gave the mask."""
-    regions = cv2.resize(regions, prediction.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    regions = np.asarray(
+        cv2.resize(regions, prediction.shape[::-1], interpolation=cv2.INTER_NEAREST), regions.dtype
+    )
     inside = _interior(prediction)
     # A tool whose polygons have no holes paints a class over all islands of another within it.
     for own, holes in _holes(prediction):

@@ -25,13 +25,19 @@ endif
 # A sourced ROS brings pytest plugins that only suit its own, older pytest.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 
-.PHONY: demo test lint setup test-robot test-gpu
+.PHONY: demo test test-package test-training lint setup test-robot test-gpu
 
 demo: setup
 	$(BIN)/pidnet demo
 
-test: lint
-	$(BIN)/pytest
+# In parts, which `make --jobs` runs side by side.
+test: lint test-package test-training
+
+test-package: setup
+	$(BIN)/pytest --ignore test/training
+
+test-training: setup
+	$(BIN)/pytest test/training
 
 lint: setup
 	$(BIN)/ruff check .

@@ -25,19 +25,19 @@ endif
 # A sourced ROS brings pytest plugins that only suit its own, older pytest.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
 
-.PHONY: demo test test-package test-training lint setup test-robot test-gpu
+.PHONY: demo test test-package test-training test-inference lint setup test-robot test-gpu
 
 demo: setup
 	$(BIN)/pidnet demo
 
 # In parts, which `make --jobs` runs side by side.
-test: lint test-package test-training
+test: lint test-package test-training test-inference
 
 test-package: setup
-	$(BIN)/pytest --ignore test/training
+	$(BIN)/pytest --ignore test/training --ignore test/inference
 
-test-training: setup
-	$(BIN)/pytest test/training
+test-training test-inference: test-%: setup
+	$(BIN)/pytest test/$*
 
 lint: setup
 	$(BIN)/ruff check .

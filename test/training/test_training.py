@@ -122,7 +122,8 @@ def test_a_folder_with_other_work_is_left_alone(run, data, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adamw"])
-def test_the_papers_loss_trains_from_scratch(optimizer, data, tmp_path):
+def test_the_papers_loss_trains_from_scratch(optimizer, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("pidnet_training.release.calibrate", lambda model, *frames: model)
     small = [*QUICK[1:], "epochs=8", "data.native_size=null", "start=scratch"]
     arguments = ["camvid_s", *small, f"optimizer.name={optimizer}", "data.validation_split=null"]
     assert main([*arguments, "--data", str(data), "-o", str(tmp_path)]) == 0

@@ -31,6 +31,7 @@ class DataRecipe:
     validation_split: str | None = "val"
     holdout_share: Annotated[float, Meta(ge=0.01, le=0.5)] = 0.2
     rendered_share: MostOf = 0.0
+    wall_share: MostOf = 0.0
     native_size: tuple[Side, Side] | None = None
     max_native_pixels: Area = 640 * 480
     licence: str | None = None

@@ -58,8 +58,9 @@ def train(request: Request, data: LabelledData, output: Path, sources: Sources) 
             )
         checkpoint = group.from_leader(checkpoint)
         recipe = checkpoint.recipe_for(request, output) if checkpoint else request.recipe
-        if recipe.data.rendered_share and data.scheme.labels.names != CAMVID.names:
-            raise InputError("rendered streets have CamVid's classes; set data.rendered_share=0")
+        for share in ("rendered_share", "wall_share"):
+            if getattr(recipe.data, share) and data.scheme.labels.names != CAMVID.names:
+                raise InputError(f"rendered scenes have CamVid's classes; set data.{share}=0")
 
         surveyed = survey(data, recipe.data, group.leads, teaching=recipe.teacher is not None)
         if group.leads:

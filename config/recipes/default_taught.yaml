@@ -22,6 +22,9 @@ teacher:
   head_steps: 2500
   own_share: 0.5
 
+data:
+  wall_share: 0.05
+
 loss:
   auxiliary_weight: 0  # the hints do its job
 

@@ -171,4 +171,4 @@ def test_bench_reports_every_stage_and_what_auto_takes(pidnet, tmp_path, street)
 
 def test_the_fast_model_scores_what_its_card_says(camvid, pidnet, tmp_path):
     pidnet("eval", camvid, "--split", "test", "--model", "fast", "--json", tmp_path / "scores.json")
-    assert json.loads((tmp_path / "scores.json").read_text())["miou"] >= 0.66
+    assert json.loads((tmp_path / "scores.json").read_text())["miou"] >= 0.665

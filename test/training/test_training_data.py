@@ -3,12 +3,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from samples import save_mask, shapes, shapes_dataset
+from samples import save_mask, shapes, shapes_dataset, street_dataset
 
 from pidnet_ros import InputError
 from pidnet_ros.data.datasets.discovery import open_dataset
 from pidnet_ros.data.datasets.samples import Sample
 from pidnet_ros.data.images import write_image
+from pidnet_ros.model.labels import CAMVID
 from pidnet_training.data.augment import another_camera
 from pidnet_training.data.crops import Crops
 from pidnet_training.data.holdout import hold_out
@@ -128,3 +129,19 @@ def test_fine_tuning_leaves_hue_alone():
     views = [orange, *(another_camera(orange, recipe, random) for _ in range(40))]
     hues = [np.median(cv2.cvtColor(view, cv2.COLOR_RGB2HSV)[..., 0]) for view in views]
     assert np.abs(np.array(hues) - hues[0]).max() <= 2  # of 180
+
+
+def test_walls_are_labelled_building_and_leave_ground(tmp_path):
+    (tmp_path / "classes.txt").write_text("\n".join(CAMVID.names))
+    data = open_dataset(street_dataset(tmp_path, split="train"))
+    store = SampleStore(survey(data, DataRecipe(validation_split=None)), (96, 64), 1)
+
+    def masks(share):
+        crops = Crops(store, load_recipe("finetune", [f"data.wall_share={share}"]), (96, 64), 0)
+        return np.array([crops[index].labels for index in range(60)])
+
+    open_streets, walls = masks(0), masks(0.9)
+    building, road = map(CAMVID.names.index, ("building", "road"))
+    assert np.mean(open_streets[:, 46] == building) < 0.05  # well below the horizon
+    assert np.mean(walls[:, 46] == building) > 0.1
+    assert np.mean(walls[:, -2] == road) > 0.5

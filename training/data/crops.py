@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from pidnet_ros.model.labels import CAMVID
 from pidnet_ros.synthetic.street import render_street
+from pidnet_ros.synthetic.wall import plain_surface, wall_mask
 from pidnet_ros.types import Pixels, Size, size_of
 from pidnet_training.data.augment import (
     Warp,
@@ -29,6 +31,7 @@ from pidnet_training.recipe import Recipe
 Hints = NDArray[np.float32]  # rows x columns x channels; all zero in a cell that has no hint
 
 _RARE_SHARE = 0.02  # of all labelled pixels
+_PLAIN_GROUND_SHARE = 0.65  # of the views of walls
 FIRST_TRAINING_STREET = 1000  # the demo and the self-check drive down lower numbers
 
 
@@ -86,6 +89,8 @@ class Crops:
             other, is_rare = self._view_of_rare_class(random), np.zeros(256, np.uint8)
             is_rare[np.flatnonzero(self._class_shares < _RARE_SHARE)] = 1
             _paste(other, view, cv2.LUT(other.labels, is_rare))
+        if recipe.data.wall_share and random.random() < recipe.data.wall_share:
+            view = self._view_of_wall(view, random)
         image = another_camera(view.image, augment, random)
         return Example(image, view.labels, boundary_target(view.labels), view.hints)
 
@@ -105,6 +110,23 @@ class Crops:
             return self._view(group.start, None, random)
         focus_class = draw(pixels.any(axis=0) / np.sqrt(self._class_shares + 1e-12), random)
         return self._view(group[draw(np.sqrt(pixels[:, focus_class]), random)], focus_class, random)
+
+    def _view_of_wall(self, view: _View, random: np.random.Generator) -> _View:
+        """Without such views, a model takes anything large and plain for road.
+
+        Some of the ground is plain too, so that only their places tell the two apart. Enlarged
+        photographs of ground would teach that anything blurred is road.
+        """
+
+        def plain(name: str, colourfulness: float) -> _View:
+            labels = np.full_like(view.labels, CAMVID.names.index(name))
+            picture = plain_surface(self._crop, colourfulness, random)
+            return _View(picture, labels, np.zeros_like(view.hints))
+
+        if random.random() < _PLAIN_GROUND_SHARE:
+            view = plain("road", colourfulness=15)
+        _paste(plain("building", colourfulness=60), view, wall_mask(self._crop, random))
+        return view
 
     def _view(self, sample: int | None, focus: int | None, random: np.random.Generator) -> _View:
         """With no sample, a view of a rendered street."""

@@ -20,7 +20,7 @@ from sensor_msgs.msg import CompressedImage, Image
 from timing import frames, print_table
 
 from pidnet_ros.model.files import DEFAULT_MODEL
-from pidnet_ros.node.watchdog.gate import DEFAULT_TIMEOUT
+from pidnet_ros.node.watchdog.gate import WatchdogParameters
 from pidnet_ros.types import Pixels
 
 from ros_harness import BEST_EFFORT, Robot, frame
@@ -216,7 +216,7 @@ def soak_faults(rounds: int, names: list[str]) -> bool:
                 next(disturb)()
                 recovered = drive.run(HEALTHY, healthy)
                 passed = [sent - start for sent in drive.passed if start <= sent < end]
-                allowed[name] = fault.detection + MASK_LATENCY + DEFAULT_TIMEOUT
+                allowed[name] = fault.detection + MASK_LATENCY + WatchdogParameters().timeout
                 last[name] = max([last[name], *passed])
                 late[name] += sum(seconds > allowed[name] for seconds in passed)
                 stops[name] += sum(at >= recovered for at in drive.stops)
